@@ -1,0 +1,1 @@
+"""From a PyTorch commit and your patches to a tested, self-contained wheel."""

@@ -1,0 +1,89 @@
+"""PyTorch's releases, and what their official wheels are like."""
+
+from dataclasses import dataclass
+
+from torchkiln.catalog.rows import load
+from torchkiln.model.target import CPU, Target, minor, numbers
+
+_SHORTEST_HASH = 7
+
+
+@dataclass(frozen=True)
+class Series:
+    minor: str
+    pythons: tuple[str, ...]
+    default_python: str
+    # The first is the default.
+    cudas: tuple[str, ...]
+    triton: str | None
+    gigabytes: float | None
+
+
+def upstream() -> str:
+    return str(load("releases")["upstream"])
+
+
+def index(variant: str) -> str:
+    return f"{load('releases')['index']}{variant}/"
+
+
+def top_level() -> list[str]:
+    return list(load("releases")["top-level"])
+
+
+def commits() -> dict[str, str]:
+    return dict(load("releases")["commits"])
+
+
+def all_series() -> list[Series]:
+    return [
+        Series(
+            row["minor"],
+            tuple(row["python"]),
+            row["default-python"],
+            tuple(row["cuda"]),
+            row.get("triton"),
+            row.get("gigabytes"),
+        )
+        for row in load("releases")["series"]
+    ]
+
+
+def series_of(version: str) -> Series:
+    """The nearest minor release: the last that is not newer than `version`."""
+    known = all_series()
+    older = [series for series in known if numbers(series.minor) <= numbers(version)[:2]]
+    return older[-1] if older else known[0]
+
+
+def release_at(ref: str) -> str | None:
+    """The release that a tag, or a hash of at least seven digits, names."""
+    for version, commit in commits().items():
+        if ref == f"v{version}" or (len(ref) >= _SHORTEST_HASH and commit.startswith(ref.lower())):
+            return version
+    return None
+
+
+def has_official_wheel(version: str, target: Target) -> bool:
+    series = series_of(version)
+    return (
+        series.minor == minor(version)
+        and target.platform == "linux-x86_64"
+        and target.python in series.pythons
+        and target.cuda in (CPU, *series.cudas)
+    )
+
+
+def is_on_pypi(version: str, target: Target) -> bool:
+    return target.cuda == series_of(version).cudas[0]
+
+
+def wheel_gigabytes(version: str, target: Target) -> float:
+    measured = series_of(version).gigabytes if is_on_pypi(version, target) else None
+    return measured or float(load("releases")["gigabytes"]["cuda" if target.has_cuda else "cpu"])
+
+
+def triton(version: str) -> str | None:
+    """What the official CUDA wheel for Linux x86_64 requires of Triton."""
+    special: str | None = load("releases")["triton"].get(version)
+    return special or series_of(version).triton

@@ -1,0 +1,38 @@
+"""Loading a data file, and the ranges by which its rows apply."""
+
+import tomllib
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+
+from torchkiln.model.target import CPU, minor
+
+Row = dict[str, Any]
+
+
+@cache
+def load(name: str) -> Row:
+    return tomllib.loads((files(__package__) / "data" / f"{name}.toml").read_text("utf-8"))
+
+
+def applying(rows: Iterable[Row], torch: str, cuda: str) -> list[Row]:
+    """The rows whose `torch` and `cuda` ranges, if they have any, hold these versions."""
+    return [
+        row
+        for row in rows
+        if _holds(row.get("torch"), minor(torch)) and _holds(row.get("cuda"), cuda)
+    ]
+
+
+def _holds(wanted: str | None, version: str) -> bool:
+    if wanted is None:
+        return True
+    return wanted == version if CPU in (wanted, version) else version in SpecifierSet(wanted)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

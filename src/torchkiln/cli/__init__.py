@@ -1,0 +1,1 @@
+"""Flags, tasks, sessions and the console. The only code that prints or exits."""

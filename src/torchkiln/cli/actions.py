@@ -1,0 +1,84 @@
+"""From a task's name and flags to the workflow that does it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torchkiln.source.assemble import Until
+from torchkiln.support.errors import refusal
+from torchkiln.workflows import build, given_wheel, planning, settings
+from torchkiln.workflows.result import Result
+
+Flags = Mapping[str, Any]
+
+_SOURCE_STAGES = {
+    "clone": Until.CLONE,
+    "patch": Until.PATCH,
+    "sync-submodules": Until.SUBMODULES,
+    "tag": Until.SUBMODULES,
+}
+_WITH_A_GIVEN_WHEEL = {
+    "wheel",
+    "libs",
+    "cuda-libs",
+    "label",
+    "wheel-version",
+    "config",
+    "out",
+    "json",
+}
+_NOT_SUPPORTED = {
+    "pick": "Save the commit with `git format-patch`, and pass it with --patch.",
+    "offline": "Use --source and --base-wheel with local files, and a local pip index.",
+}
+
+
+def perform(task: str, flags: Flags, result: Result) -> None:
+    _require_usable(flags)
+    here, workspace = Path.cwd(), settings.workspace()
+    out = _path(flags.get("out", "dist"))
+    if task in ("smoke", "libtorch") or "wheel" in flags or "libs" in flags:
+        _on_given_wheel(task, flags, out, result)
+        return
+    config = settings.load_config(flags, here)
+    if task in _SOURCE_STAGES:
+        planning.prepare_source(config, workspace, result, _SOURCE_STAGES[task], task == "tag")
+    elif task == "plan":
+        planning.plan(config, workspace, result)
+    elif task == "image":
+        build.prepare_builders(config, workspace, result)
+    elif task == "compile":
+        build.compile_only(config, workspace, result)
+    else:
+        smokes = task == "build" and "no-smoke" not in flags
+        build.build(config, workspace, build.Delivery(out, smokes, "require-gpu" in flags), result)
+
+
+def _on_given_wheel(task: str, flags: Flags, out: Path, result: Result) -> None:
+    if "wheel" not in flags:
+        raise refusal("usage", f"{task} needs a wheel to work on.", "Name it with --wheel FILE.")
+    wheel, libs = _path(flags["wheel"]), [_path(each) for each in flags.get("libs", [])]
+    if task == "repack" and (others := sorted(flags.keys() - _WITH_A_GIVEN_WHEEL)):
+        message = f"--{others[0]} describes a build, and --wheel is one that is finished."
+        raise refusal("flags-conflict", message, "Give only one of them.")
+    config = settings.config_of_flags(flags, Path.cwd())
+    if task == "smoke":
+        given_wheel.smoke(wheel, config, "require-gpu" in flags, settings.workspace(), result)
+    elif task == "libtorch":
+        given_wheel.libtorch(wheel, libs, out, result)
+    else:
+        given_wheel.repack(wheel, libs, config, out, result)
+
+
+def _require_usable(flags: Flags) -> None:
+    for name, value in flags.items():
+        if "" in (value if isinstance(value, list) else [value]):
+            fix = "Give a value, or leave the flag out. An unset shell variable looks like this."
+            raise refusal("config-invalid", f"--{name} is empty.", fix)
+        if name in _NOT_SUPPORTED:
+            message = f"This release of torchkiln does not have --{name}."
+            raise refusal("not-supported", message, _NOT_SUPPORTED[name])
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()

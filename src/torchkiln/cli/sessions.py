@@ -1,0 +1,57 @@
+"""What `noxfile.py` needs to offer one session per Python and CUDA pair."""
+
+import logging
+import os
+import sys
+from contextlib import chdir, suppress
+from itertools import pairwise
+from pathlib import Path
+
+from nox.sessions import Session
+
+from torchkiln.catalog import releases
+from torchkiln.cli import program
+from torchkiln.model.target import CPU, numbers, variant
+from torchkiln.support.errors import Refusal
+from torchkiln.workflows import settings
+
+__all__ = ["build", "matrix"]
+
+_INTERRUPTED = 130
+
+
+def matrix() -> list[tuple[str, str]]:
+    """Pairs such as ("3.9", "cu117"): those of the catalog's releases, and the config's."""
+    rows = [(series.pythons, (CPU, *series.cudas)) for series in releases.all_series()]
+    # Nox has left the user's folder by now. A bad config is for the session to report.
+    with suppress(Refusal, OSError):
+        asked = settings.load_config(
+            _config_flag(), Path(os.environ.get("PWD") or Path.cwd())
+        ).matrix
+        rows += [(asked.python or pythons, asked.cuda or cudas) for pythons, cudas in list(rows)]
+    pairs = {(python, cuda) for pythons, cudas in rows for python in pythons for cuda in cudas}
+    ordered = sorted(pairs, key=lambda pair: (numbers(pair[0]), numbers(pair[1])))
+    return [(python, variant(cuda)) for python, cuda in ordered]
+
+
+def _config_flag() -> dict[str, str]:
+    words = [part for word in sys.argv for part in word.split("=", 1)]
+    return next(({"config": name} for flag, name in pairwise(words) if flag == "--config"), {})
+
+
+def build(session: Session, python: str, cuda: str) -> None:
+    """Builds one target and smoke-tests it. Other flags follow `--`."""
+    if any(word.partition("=")[0] in ("--python", "--cuda") for word in session.posargs):
+        session.error("The session's name gives the Python and the CUDA version; pick another.")
+    if {"-k", "--keywords"} & set(sys.argv) and any("wheel-" in word for word in sys.argv):
+        session.error("-k reads a session's name as a subtraction, and selects all. Use -s.")
+    # Nox turns on every library's debug messages, and those would show secrets in flags.
+    for library in ("invoke", "git", "filelock", "asyncio", "rattler"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    # In this process: Nox would give a child only half a second to end its compilers.
+    with chdir(session.invoked_from):
+        code = program.run(["build", "--python", python, "--cuda", cuda, *session.posargs])
+    if code == _INTERRUPTED:
+        raise KeyboardInterrupt
+    if code:
+        session.error(f"build ended with exit code {code}")

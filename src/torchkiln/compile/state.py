@@ -1,0 +1,57 @@
+"""What a build tree remembers between runs, and what must go before it can be trusted again."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+
+from torchkiln.model.workspace import BuildTree
+from torchkiln.support import files
+
+_CMAKE_INPUTS = (".cmake", ".in", ".bzl")
+
+
+@dataclass
+class TreeState:
+    tree: BuildTree
+    # The commit that the last configure and compile saw.
+    commit: str | None = None
+    # What the CMake cache was made for, once it has passed the check of its features.
+    configured: str | None = None
+    # When the last compile started, in nanoseconds, unless it came to an orderly end.
+    running_since: int | None = None
+    # Time in the build command, summed over all runs in this tree that were not killed.
+    seconds: float = 0
+
+    @classmethod
+    def load(cls, tree: BuildTree) -> "TreeState":
+        path = tree.root / "state.json"
+        return cls(tree, **json.loads(path.read_text())) if path.exists() else cls(tree)
+
+    def save(self) -> None:
+        fields = {name: value for name, value in asdict(self).items() if name != "tree"}
+        files.write_whole(self.tree.root / "state.json", json.dumps(fields, indent=1))
+
+    def start(self) -> None:
+        self.running_since = time.time_ns()
+        self.save()
+
+    def drop_half_written(self) -> None:
+        """Deletes the outputs that a killed run touched and that ninja never logged as done."""
+        log = self.tree.build / ".ninja_log"
+        if self.running_since is None or not log.exists():
+            return
+        rows = [line.split("\t") for line in log.read_text("utf-8", "replace").splitlines()]
+        logged = {row[3]: int(row[2]) for row in rows if len(row) == 5 and row[2].isdigit()}
+        for name, finished in logged.items():
+            output: Path = self.tree.build / name
+            if output.is_file() and finished < self.running_since <= output.stat().st_mtime_ns:
+                output.unlink()
+
+
+def affects_configure(status: str, path: str) -> bool:
+    """Whether CMake must run afresh for a changed file. It finds many sources by glob."""
+    name = PurePosixPath(path)
+    if name.name == "CMakeLists.txt" or name.suffix in _CMAKE_INPUTS:
+        return True
+    return path == "setup.py" or path.startswith("tools/setup_helpers/") or status != "M"

@@ -1,0 +1,78 @@
+"""Bytes too large to hold in memory: a file, or a member of an archive."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+CHUNK = 1 << 20
+
+# Takes an offset and a size. Gives fewer bytes only at the end.
+ReadAt = Callable[[int, int], bytes]
+
+
+class FormatError(Exception):
+    """The bytes are not what their format demands."""
+
+
+class Content(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def chunks(self) -> Iterator[bytes]: ...
+
+    def reader(self) -> AbstractContextManager[ReadAt]: ...
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.path.open("rb", buffering=0) as file:
+            while chunk := file.read(CHUNK):
+                yield chunk
+
+    @contextmanager
+    def reader(self) -> Iterator[ReadAt]:
+        end = self.size
+        with self.path.open("rb") as file:
+
+            def read(offset: int, size: int) -> bytes:
+                file.seek(min(offset, end))
+                return file.read(max(0, min(size, end - offset)))
+
+            yield read
+
+
+class Edit(NamedTuple):
+    """Bytes to put at an offset. Past the end, zeros fill the gap."""
+
+    offset: int
+    data: bytes
+
+
+def edited(chunks: Iterable[bytes], start: int, edits: Sequence[Edit]) -> Iterator[bytes]:
+    """The stream that begins at offset `start`, with the edits made in their order."""
+
+    def padded() -> Iterator[bytes]:
+        yield from chunks
+        end = max((edit.offset + len(edit.data) for edit in edits), default=0)
+        while position < end:
+            yield bytes(min(CHUNK, end - position))
+
+    position = start
+    for chunk in padded():
+        end = position + len(chunk)
+        touching = [e for e in edits if e.offset < end and e.offset + len(e.data) > position]
+        buffer = bytearray(chunk if touching else b"")
+        for offset, data in touching:
+            first, last = max(offset, position), min(offset + len(data), end)
+            buffer[first - position : last - position] = data[first - offset : last - offset]
+        position = end
+        yield bytes(buffer) if touching else chunk

@@ -1,0 +1,107 @@
+"""A wheel's metadata and its RECORD."""
+
+import base64
+import csv
+import hashlib
+import io
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from packaging.metadata import RawMetadata, parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.tags import Tag, parse_tag
+
+from torchkiln.formats.content import FormatError
+from torchkiln.formats.zip_reader import Member, read_members
+from torchkiln.formats.zip_writer import Entry
+
+_LARGEST_TEXT = 64 << 20
+
+
+class Wheel:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.members = read_members(path)
+        found = [name for name in self.members if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+        if len(found) != 1:
+            raise FormatError(f"{path.name} is no wheel: it needs one .dist-info/METADATA")
+        self.dist_info = found[0].partition("/")[0]
+
+    def text(self, name: str) -> str:
+        member = self.members.get(name)
+        if not member or member.size > _LARGEST_TEXT:
+            raise FormatError(f"{self.path.name} has no usable {name}")
+        member.scan()
+        return member.read().decode(errors="surrogateescape")
+
+    @cached_property
+    def metadata(self) -> RawMetadata:
+        # The strict parser rejects official wheels.
+        return parse_email(self.text(f"{self.dist_info}/METADATA"))[0]
+
+    @cached_property
+    def requires(self) -> list[Requirement]:
+        try:
+            return [Requirement(line) for line in self.metadata.get("requires_dist", [])]
+        except InvalidRequirement as problem:
+            raise FormatError(f"{self.path.name} has a bad requirement: {problem}") from None
+
+    @cached_property
+    def tag(self) -> Tag:
+        """The first in its WHEEL file, which survives a renamed download."""
+        found = re.search(
+            r"^Tag: (\S+-\S+-\S+)", self.text(f"{self.dist_info}/WHEEL"), re.MULTILINE
+        )
+        if not found:
+            raise FormatError(f"{self.path.name} has no tag in its WHEEL file")
+        return min(parse_tag(found[1]), key=str)
+
+    @cached_property
+    def record(self) -> dict[str, str]:
+        """The hash that RECORD gives each file, as `sha256=...`."""
+        rows = csv.reader(self.text(f"{self.dist_info}/RECORD").splitlines())
+        try:
+            record = {row[0]: row[1] for row in rows if len(row) > 1 and row[1]}
+        except csv.Error as problem:
+            raise FormatError(f"the RECORD of {self.path.name} cannot be read: {problem}") from None
+        if absent := sorted(record.keys() - self.members.keys()):
+            raise FormatError(f"{self.path.name} lacks {absent[0]}, which its RECORD lists")
+        return record
+
+    @property
+    def identity(self) -> str:
+        """A hash of the contents that costs no pass over them."""
+        rows = sorted((name, member.info.CRC) for name, member in self.members.items())
+        return hashlib.sha256(repr((rows, sorted(self.record.items()))).encode()).hexdigest()
+
+    def verify(self, member: Member, interest: int | None = None) -> None:
+        """Checks a member against RECORD. Old official wheels leave some files out of it."""
+        actual = record_hash(member.scan(interest))
+        recorded = self.record.get(member.name, "")
+        if recorded.startswith("sha256=") and recorded.rstrip("=") != actual:
+            raise FormatError(f"{member.name} does not match the RECORD of {self.path.name}")
+
+
+def record_hash(sha256: bytes) -> str:
+    return "sha256=" + base64.urlsafe_b64encode(sha256).decode().rstrip("=")
+
+
+def render_record(entries: Iterable[Entry], own_name: str) -> bytes:
+    text = io.StringIO()
+    rows = [(entry.name, record_hash(entry.sha256), entry.size) for entry in entries]
+    csv.writer(text, lineterminator="\n").writerows([*rows, (own_name, "", "")])
+    return text.getvalue().encode()
+
+
+def with_headers(document: str, name: str, values: Iterable[str]) -> str:
+    """METADATA or WHEEL with one header's lines replaced, and every other byte kept."""
+    ending = "\r\n" if document.partition("\n")[0].endswith("\r") else "\n"
+    head, _, body = document.partition(ending * 2)
+    lines = re.split(rf"{ending}(?![ \t])", head.removesuffix(ending))
+    is_old = [line.lower().startswith(f"{name.lower()}:") for line in lines]
+    place = is_old.index(True) if any(is_old) else len(lines)
+    lines = [line for line, old in zip(lines, is_old, strict=True) if not old]
+    lines[place:place] = [f"{name}: {value}" for value in values]
+    return ending.join([*lines, "", body])

@@ -1,0 +1,216 @@
+"""Streams the members of a zip archive, plain or still compressed."""
+
+import hashlib
+import struct
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from isal import igzip_lib, isal_zlib
+
+from torchkiln.formats import deflate
+from torchkiln.formats.content import CHUNK, FormatError, ReadAt
+
+if TYPE_CHECKING:
+    from _hashlib import HASH
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_PACKED_CHUNK = 1 << 18
+# A cut is looked for from this far before the place of interest, and near the stream's end.
+_CUT_LEAD = 4 << 20
+_CUT_TAIL = 2 << 20
+_HEAD_SIZE = 64
+_WORTH_CUTTING = 16 << 20
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A place in a member's stream, with all that it takes to carry on from there."""
+
+    packed: int = 0
+    plain: int = 0
+    window: bytes = b""
+    crc: int = 0
+    sha256: "HASH" = field(default_factory=hashlib.sha256)
+
+
+_START = Cut()
+
+
+class Member:
+    def __init__(self, archive: Path, info: zipfile.ZipInfo) -> None:
+        self.archive = archive
+        self.info = info
+        self.name = info.filename
+        self.size = info.file_size
+        self.is_executable = bool(info.external_attr >> 16 & 0o111)
+        self._cut = _START
+        self._head: bytes | None = None
+        self._sha256: bytes | None = None
+
+    def packed(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        left = (self.info.compress_size if end is None else end) - start
+        with self.archive.open("rb", buffering=0) as file:
+            file.seek(max(0, self.info.header_offset))
+            header = file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
+            magic, name_size, extra_size = _LOCAL_HEADER.unpack(header)
+            if magic != b"PK\x03\x04":
+                raise self.damaged("its header is not where the directory says")
+            file.seek(name_size + extra_size + start, 1)
+            while left:
+                if not (chunk := file.read(min(left, _PACKED_CHUNK))):
+                    raise self.damaged("it is cut off")
+                left -= len(chunk)
+                yield chunk
+
+    def chunks(self, cut: Cut = _START) -> Iterator[bytes]:
+        inflater = _Inflater(self, cut)
+        for packed in self.packed(cut.packed):
+            yield from inflater.feed(packed)
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def head(self) -> bytes:
+        """The first bytes. A small member is scanned on the way, which saves it a second pass."""
+        if self._head is None and self.size <= CHUNK:
+            self.scan()
+        return next(self.chunks(), b"")[:_HEAD_SIZE] if self._head is None else self._head
+
+    def cut_before(self, offset: int) -> Cut:
+        return self._cut if self._cut.plain <= offset else _START
+
+    @contextmanager
+    def reader(self) -> Iterator[ReadAt]:
+        """Cheap near the start, after the cut that `scan` found, and going forwards."""
+        cursors: dict[int, tuple[Iterator[bytes], int, bytes]] = {}
+
+        def read(offset: int, size: int) -> bytes:
+            if offset >= self.size:
+                return b""
+            cut = self.cut_before(offset)
+            if cut.plain not in cursors or cursors[cut.plain][1] > offset:
+                cursors[cut.plain] = self.chunks(cut), cut.plain, b""
+            stream, start, chunk = cursors[cut.plain]
+            parts = [chunk[offset - start : offset - start + size]]
+            while start + len(chunk) < offset + size and (following := next(stream, None)):
+                start, chunk = start + len(chunk), following
+                parts.append(chunk[max(0, offset - start) : offset - start + size])
+            cursors[cut.plain] = stream, start, chunk
+            return b"".join(parts)
+
+        try:
+            yield read
+        finally:
+            cursors.clear()
+
+    def scan(self, interest: int | None = None) -> bytes:
+        """Checks the member once and gives its SHA-256. On the way it looks for a cut shortly
+        before the offset `interest`."""
+        if self._sha256:
+            return self._sha256
+        inflater, digest, crc, window, position = (
+            _Inflater(self, _START),
+            hashlib.sha256(),
+            0,
+            b"",
+            0,
+        )
+
+        def take(packed: bytes) -> bytes:
+            """Gives the first of the bytes that `packed` inflates to."""
+            nonlocal crc, window, position
+            first = b""
+            for chunk in inflater.feed(packed):
+                digest.update(chunk)
+                crc = isal_zlib.crc32(chunk, crc)
+                window = (window + chunk[-deflate.WINDOW :])[-deflate.WINDOW :]
+                first = first or chunk
+                self._head = self._head or chunk[:_HEAD_SIZE]
+            position += len(packed)
+            return first
+
+        for packed in self.packed():
+            near = interest and self._is_near(interest, inflater.position, position)
+            block = deflate.find_block(packed) if near else None
+            if block is None:
+                take(packed)
+                continue
+            take(packed[:block])
+            cut = Cut(position, inflater.position, window, crc, digest.copy())
+            # It is a block's start if inflating from there gives what the whole stream does.
+            from_cut = deflate.sample(packed[block:], cut.window)
+            if take(packed[block:]).startswith(from_cut) and len(from_cut) > deflate.PROOF // 2:
+                self._cut = cut
+        if inflater.position != self.size or crc != self.info.CRC or not inflater.has_ended:
+            raise self.damaged("its size or checksum is wrong")
+        self._sha256 = digest.digest()
+        return self._sha256
+
+    def _is_near(self, interest: int, plain: int, packed: int) -> bool:
+        return (
+            self._cut is _START
+            and self.info.compress_type == zipfile.ZIP_DEFLATED
+            and plain + _CUT_LEAD >= _WORTH_CUTTING
+            and plain < interest
+            and (plain + _CUT_LEAD >= interest or packed + _CUT_TAIL >= self.info.compress_size)
+        )
+
+    def damaged(self, how: str) -> FormatError:
+        return FormatError(f"{self.name} in {self.archive.name} is damaged: {how}")
+
+
+class _Inflater:
+    def __init__(self, member: Member, cut: Cut) -> None:
+        self._member = member
+        self._engine = None
+        if member.info.compress_type == zipfile.ZIP_DEFLATED:
+            self._engine = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE, zdict=cut.window)
+        self.position = cut.plain
+
+    @property
+    def has_ended(self) -> bool:
+        return self._engine is None or self._engine.eof
+
+    def feed(self, packed: bytes) -> Iterator[bytes]:
+        while chunk := self._inflate(packed):
+            self.position += len(chunk)
+            if self.position > self._member.size:
+                raise self._member.damaged("it is longer than the directory says")
+            yield chunk
+            packed = b""
+
+    def _inflate(self, packed: bytes) -> bytes:
+        if self._engine is None:
+            return packed
+        try:
+            limit = min(CHUNK, self._member.size + 1)
+            return b"" if self._engine.eof else self._engine.decompress(packed, limit)
+        except isal_zlib.error as problem:
+            raise self._member.damaged(str(problem)) from None
+
+
+def read_members(archive: Path) -> dict[str, Member]:
+    """The files of an archive by name, once it is sure that each stays inside it."""
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            infos = [info for info in zipped.infolist() if not info.filename.endswith("/")]
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as problem:
+        raise FormatError(f"{archive.name} is cut off, or no zip archive: {problem}") from None
+    members: dict[str, Member] = {}
+    for info in infos:
+        name = info.filename
+        if {"", ".", ".."} & set(name.replace("\\", "/").split("/")) or name[1:2] == ":":
+            raise FormatError(f"the member {name!r} of {archive.name} leaves the archive")
+        if name in members:
+            raise FormatError(f"{archive.name} holds {name} twice")
+        if info.flag_bits & 1 or info.compress_type not in (
+            zipfile.ZIP_STORED,
+            zipfile.ZIP_DEFLATED,
+        ):
+            raise FormatError(f"{name} in {archive.name} is encrypted, or not deflated")
+        members[name] = Member(archive, info)
+    return members

@@ -1,0 +1,178 @@
+"""What the user asked for. A config file and the flags are both read into these values."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from packaging.version import InvalidVersion, Version
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+)
+
+from torchkiln.model.arch import Arch, parse_list
+from torchkiln.model.target import CPU
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:", text))
+
+
+def is_on(switch: str) -> bool:
+    """Whether PyTorch's build and CMake read a switch's value as true."""
+    return switch.upper() in ("1", "ON", "YES", "TRUE", "Y")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float | int):
+        # By now 3.10 has become 3.1, so there is nothing to recover.
+        raise ValueError('this must be text, not a number; put it in quotes, as in "3.10"')
+    if not isinstance(value, str):
+        raise ValueError("this must be text in quotes")
+    if not value.strip():
+        raise ValueError("the value is empty; give one, or leave the setting out")
+    if re.search(r"[\0\r\n]", value):
+        raise ValueError("the value holds a line break or a NUL")
+    return value.strip()
+
+
+def _several(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _some(values: tuple[str, ...]) -> tuple[str, ...]:
+    if not values:
+        raise ValueError("the list is empty; name a value, or leave the setting out")
+    return tuple(dict.fromkeys(values))
+
+
+def _shaped(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r} is not of the form {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _cuda(text: str) -> str:
+    if text.lower() == CPU:
+        return CPU
+    found = re.fullmatch(r"cu(\d{1,2})(\d)|(\d{1,2})\.(\d)(?:\.\d+)?", text.lower())
+    if not found:
+        raise ValueError(f"{text!r} is not of the form 11.7, cu117 or cpu")
+    return ".".join(filter(None, found.groups()))
+
+
+def _archs(value: object) -> tuple[Arch, ...]:
+    words = value if isinstance(value, list) else [value]
+    if archs := parse_list(" ".join(map(_text, words))):
+        return archs
+    raise ValueError('no architecture is named; write them as in "7.0 8.6+PTX"')
+
+
+def _path(value: object, info: ValidationInfo) -> Path:
+    assert info.context is not None
+    base: Path = info.context["base"]
+    return (base / Path(_text(value)).expanduser()).resolve()
+
+
+def _location(text: str, info: ValidationInfo) -> str:
+    return text if is_url(text) else str(_path(text, info))
+
+
+def _version(text: str) -> str:
+    try:
+        return str(Version(text))
+    except InvalidVersion:
+        raise ValueError(f"{text!r} is no PEP 440 version, such as 2.0.0+cu117") from None
+
+
+def _label(text: str) -> str:
+    return Version(f"0+{text}").local or ""
+
+
+def _env_value(value: object) -> object:
+    return str(int(value)) if isinstance(value, int) else value
+
+
+def _replacement(value: Any) -> Any:
+    return {"url": value} if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Word = Annotated[Text, AfterValidator(str.lower)]
+FilePath = Annotated[Path, PlainValidator(_path)]
+Location = Annotated[Text, AfterValidator(_location)]
+Ref = Annotated[Text, _shaped(r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]*", "v2.0.0, main or 8619230")]
+Python = Annotated[Text, _shaped(r"[23]\.\d{1,2}", "3.9")]
+Cuda = Annotated[Text, AfterValidator(_cuda)]
+Label = Annotated[Word, _shaped(r"[a-z0-9]+([._-][a-z0-9]+)*", "acme.1"), AfterValidator(_label)]
+Dotted = Annotated[Text, _shaped(r"\d+(\.\d+)*", "2.17 or 470")]
+EnvName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "USE_OPENCV")]
+Several = BeforeValidator(_several)
+
+Platform = Literal["linux-x86_64", "linux-aarch64", "windows-x86_64", "macos-arm64", "macos-x86_64"]
+CudaLibs = Literal["bundle", "pip", "system", "static"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", alias_generator=lambda name: name.replace("_", "-")
+    )
+
+
+class Replacement(Section):
+    """Where a submodule's files come from instead."""
+
+    url: Location
+    commit: Ref | None = None
+    folder: Text | None = None
+
+
+class SourceConfig(Section):
+    url: Location | None = None
+    commit: Ref | None = None
+    patches: Annotated[tuple[FilePath, ...], Several] | None = None
+    skip_submodules: Annotated[tuple[Text, ...], Several] = ()
+    replace_submodules: dict[str, Annotated[Replacement, BeforeValidator(_replacement)]] = {}
+
+
+class MatrixConfig(Section):
+    python: Annotated[tuple[Python, ...], Several, AfterValidator(_some)] = ()
+    cuda: Annotated[tuple[Cuda, ...], Several, AfterValidator(_some)] = ()
+    platform: Platform | None = None
+
+
+class BuildConfig(Section):
+    arch: Annotated[tuple[Arch, ...], PlainValidator(_archs)] = ()
+    gpus: Annotated[tuple[Text, ...], Several] = ()
+    cxx11_abi: bool | None = None
+    env: dict[EnvName, Annotated[Text, BeforeValidator(_env_value)]] = {}
+    jobs: Annotated[int, Field(ge=1)] | None = None
+    builder: Literal["auto", "docker", "conda", "host"] = "auto"
+    image: Text | None = None
+    cuda_home: FilePath | None = None
+    route: Literal["auto", "compile", "graft"] = "auto"
+    base_wheel: FilePath | None = None
+
+
+class WheelConfig(Section):
+    label: Label | None = None
+    version: Annotated[Text, AfterValidator(_version)] | None = None
+    cuda_libs: CudaLibs = "bundle"
+    exclude: Annotated[tuple[Text, ...], Several] = ()
+    glibc: Dotted | None = None
+    driver: Dotted | None = None
+
+
+class Config(Section):
+    source: SourceConfig = SourceConfig()
+    matrix: MatrixConfig = MatrixConfig()
+    build: BuildConfig = BuildConfig()
+    wheel: WheelConfig = WheelConfig()

@@ -1,0 +1,105 @@
+"""What resolving a config finds out. The plan is a function of these values alone."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchkiln.model.arch import Arch
+from torchkiln.model.target import Target
+from torchkiln.model.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str
+    content: bytes = field(repr=False)
+    sha256: str
+    # Options for `git apply`: the strip level, and the direction.
+    options: tuple[str, ...]
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """What a source tree says of itself."""
+
+    version: str
+    has_setup_command: bool
+    can_use_mkl: bool
+    build_requires: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    url: str
+    ref: str
+    commit: str
+    tree: Tree
+    # The version that a release tag on this commit names.
+    release: str | None
+    # Whether the commit is known to be the one that PyTorch released under that version.
+    official: bool
+    # None until the source has been cloned: a release in the catalog is planned without.
+    mirror: Path | None
+
+
+@dataclass(frozen=True)
+class Substitute:
+    """A replaced submodule. Without a `tree`, the superproject's pin is fetched from `url`."""
+
+    path: str
+    url: str
+    mirror: Path
+    tree: str | None
+
+
+@dataclass(frozen=True)
+class Compiler:
+    cc: str
+    cxx: str
+    version: str
+    is_gcc: bool
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    home: Path
+    version: str
+    # nvcc's targets, such as sm_70; empty when it is too old to list them.
+    codes: tuple[str, ...]
+    max_gcc: int | None
+    has_cudnn: bool
+
+
+@dataclass(frozen=True)
+class Machine:
+    platform: str
+    glibc: str
+    cores: int
+    memory: int
+    gpus: tuple[Arch, ...] = ()
+    # The default compiler comes first.
+    compilers: tuple[Compiler, ...] = ()
+    toolkits: tuple[Toolkit, ...] = ()
+    ccache: str | None = None
+    tool_folders: tuple[str, ...] = ()
+    # Proxy and certificate settings, for what PyTorch's build downloads by itself.
+    network_env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BaseWheel:
+    path: Path
+    version: str
+    target: Target
+    # A hash of its RECORD.
+    identity: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    source: Source
+    patches: tuple[Patch, ...]
+    substitutes: tuple[Substitute, ...]
+    base_wheel: BaseWheel | None
+    machine: Machine
+    workspace: Workspace

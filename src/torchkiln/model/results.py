@@ -1,0 +1,52 @@
+"""What a task hands back: findings, checks and artifacts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+Status = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that the user should know. An id may be retired, never reused."""
+
+    id: str
+    severity: Severity
+    message: str
+    evidence: tuple[str, ...] = ()
+    fix: str = ""
+    target: str | None = None
+
+
+def error(id: str, message: str, fix: str, evidence: Iterable[str] = ()) -> Finding:
+    return Finding(id, "error", message, tuple(evidence), fix)
+
+
+def warning(id: str, message: str, fix: str = "", evidence: Iterable[str] = ()) -> Finding:
+    return Finding(id, "warning", message, tuple(evidence), fix)
+
+
+def info(id: str, message: str, fix: str = "", evidence: Iterable[str] = ()) -> Finding:
+    return Finding(id, "info", message, tuple(evidence), fix)
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    status: Status
+    reason: str
+    target: str | None
+    wheel: str
+
+
+@dataclass(frozen=True)
+class Artifact:
+    path: Path
+    kind: Literal["wheel", "libtorch"]
+    target: str
+    platform: str
+    version: str
+    sha256: str

@@ -1,0 +1,18 @@
+"""The parts of a wheel's version."""
+
+from torchkiln.model.fingerprint import fingerprint
+
+
+def labelled(release: str, variant: str, label: str) -> str:
+    # With the variant first, it outranks the stock wheel of that variant.
+    return f"{release}+{variant}.{label}"
+
+
+def default_label(contents: object) -> str:
+    return "k" + fingerprint(contents)[:8]
+
+
+def build_tag(label: str | None) -> str | None:
+    """The number that ends a label such as acme.1. It tells wheels of one version apart."""
+    last = (label or "").rpartition(".")[2]
+    return last if last.isdigit() else None

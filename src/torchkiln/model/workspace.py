@@ -1,0 +1,74 @@
+"""The layout of the folder that holds all work and all caches."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class BuildTree:
+    """A checkout with its objects. It serves every patch series and Python of one toolchain."""
+
+    root: Path
+
+    @property
+    def source(self) -> Path:
+        return self.root / "pytorch"
+
+    @property
+    def build(self) -> Path:
+        return self.source / "build"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "compile.log"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @property
+    def mirrors(self) -> Path:
+        return self.root / "mirrors"
+
+    @property
+    def assembly(self) -> Path:
+        return self.root / "assembly.git"
+
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    @property
+    def scratch(self) -> Path:
+        return self.root / "scratch"
+
+    @property
+    def compiler_cache(self) -> Path:
+        return self.root / "cache" / "ccache"
+
+    @property
+    def conda_cache(self) -> Path:
+        return self.root / "cache" / "conda"
+
+    def python(self, version: str) -> Path:
+        return self.root / "pythons" / version
+
+    def environment(self, key: str) -> Path:
+        return self.root / "environments" / key
+
+    def checkout(self, commit: str) -> Path:
+        return self.root / "checkouts" / commit[:12]
+
+    def tree(self, key: str) -> BuildTree:
+        return BuildTree(self.root / "trees" / key)
+
+    def stage(self, name: str, key: str) -> Path:
+        return self.root / "stages" / name / key
+
+    def pin(self, key: str) -> Path:
+        return self.root / "pins" / key

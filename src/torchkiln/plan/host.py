@@ -1,0 +1,29 @@
+"""Picks a toolchain from what this machine has."""
+
+from torchkiln.catalog import cuda as cuda_catalog
+from torchkiln.model.config import Config
+from torchkiln.model.facts import Compiler, Machine, Toolkit
+from torchkiln.model.target import minor, numbers
+
+
+def find_toolkit(config: Config, machine: Machine, cuda: str) -> Toolkit | None:
+    for toolkit in machine.toolkits:
+        if minor(toolkit.version) == cuda and config.build.cuda_home in (None, toolkit.home):
+            return toolkit
+    return None
+
+
+def max_gcc(toolkit: Toolkit) -> int | None:
+    known = cuda_catalog.toolkits().get(minor(toolkit.version))
+    return toolkit.max_gcc or (known.max_gcc if known else None)
+
+
+def suits(compiler: Compiler, toolkit: Toolkit | None) -> bool:
+    limit = max_gcc(toolkit) if toolkit and compiler.is_gcc else None
+    return limit is None or numbers(compiler.version)[0] <= limit
+
+
+def find_compiler(machine: Machine, toolkit: Toolkit | None) -> Compiler | None:
+    """The first that nvcc accepts; failing that the default, for preflight to complain of."""
+    suitable = [compiler for compiler in machine.compilers if suits(compiler, toolkit)]
+    return next(iter([*suitable, *machine.compilers]), None)

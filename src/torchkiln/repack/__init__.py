@@ -1,0 +1,1 @@
+"""From a raw wheel to a self-contained one."""

@@ -1,0 +1,288 @@
+"""Everything that a wheel's binaries need, found as the loader would find it."""
+
+import fnmatch
+import posixpath
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+
+from torchkiln.catalog import libraries
+from torchkiln.catalog.rows import matches
+from torchkiln.formats import elf, manylinux
+from torchkiln.formats.content import Content, FormatError
+from torchkiln.formats.zip_reader import Member
+from torchkiln.formats.zip_writer import WORKERS
+from torchkiln.model.plan import Packing
+from torchkiln.model.results import Finding, error
+from torchkiln.repack.shelves import Folder, Shelf
+from torchkiln.support import events
+from torchkiln.support.errors import Refusal, refusal
+from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
+
+ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
+
+
+@dataclass(frozen=True)
+class Search:
+    """Where to look: `first`, then each file's own search path, then `last`."""
+
+    first: Sequence[Shelf] = ()
+    last: Sequence[Shelf] = ()
+    follows_search_paths: bool = True
+
+
+@dataclass(eq=False)
+class Binary:
+    # Where it lies, or will lie, in the wheel.
+    path: str
+    content: Content
+    examined: Future[elf.Elf | None]
+    # Where it comes from and its name there, if it is being bundled.
+    shelf: Shelf | None = None
+    source_name: str = ""
+    # The RPATH of the files that led to it, which the loader also searches.
+    inherited: tuple[Shelf, ...] = ()
+    may_lack: tuple[str, ...] = ()
+    # The wheel's folders that hold what it needs, and the NVIDIA libraries that it is denied.
+    uses: set[str] = field(default_factory=set)
+    nvidia_left_out: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def elf(self) -> elf.Elf | None:
+        return self.examined.result()
+
+
+@dataclass(frozen=True)
+class Closure:
+    binaries: dict[str, Binary]
+    # What the config's `exclude` leaves to the machine.
+    excluded: set[str]
+
+    @property
+    def bundled(self) -> list[Binary]:
+        return [binary for _, binary in sorted(self.binaries.items()) if binary.shelf]
+
+    @property
+    def nvidia_left_out(self) -> set[str]:
+        return {name for binary in self.binaries.values() for name in binary.nvidia_left_out}
+
+
+def find_closure(
+    wheel: TorchWheel, members: Sequence[Member], search: Search, packing: Packing
+) -> Closure:
+    """Also verifies `members`, and each library that it takes from a wheel, in the same pass."""
+    pool = ThreadPoolExecutor(WORKERS)
+    try:
+        return _Walk(wheel, search, packing, pool).run(members)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _examine(content: Content, label: str, verify: Callable[[int | None], None]) -> elf.Elf | None:
+    try:
+        with content.reader() as read:
+            verify(elf.dynamic_offset(read))
+            return elf.read_elf(read)
+    except FormatError as problem:
+        raise FormatError(f"{label} cannot be read: {problem}") from None
+
+
+class _Walk:
+    def __init__(
+        self, wheel: TorchWheel, search: Search, packing: Packing, pool: ThreadPoolExecutor
+    ) -> None:
+        self._wheel = wheel
+        self._search = search
+        self._packing = packing
+        self._pool = pool
+        self._folder = cache(Folder)
+        self._binaries: dict[str, Binary] = {}
+        self._queue: deque[Binary] = deque()
+        self._excluded: set[str] = set()
+        # For each library that was not found: who needs it, and where we looked.
+        self._missing: dict[str, tuple[list[str], dict[str, None]]] = {}
+        self._rejected: dict[str, dict[str, None]] = {}
+
+    def run(self, members: Sequence[Member]) -> Closure:
+        # The largest first, so that no core is left alone with one at the end.
+        for member in sorted(members, key=lambda member: -member.size):
+            self._take_member(member)
+        self._queue.extend(sorted(self._binaries.values(), key=lambda root: root.content.size))
+        done = 0
+        while self._queue:
+            binary = self._queue.popleft()
+            if binary.elf:
+                for needed in binary.elf.needed:
+                    self._need(binary, needed)
+                self._open_by_name(binary)
+            done += 1
+            events.progress("reading libraries", done, len(self._binaries))
+        if self._missing:
+            raise Refusal(*map(self._not_found, sorted(self._missing)))
+        return Closure(self._binaries, self._excluded)
+
+    def _take_member(self, member: Member) -> None:
+        cpu = elf.cpu_of(lambda offset, size: member.head()[offset : offset + size])
+        if cpu is None:
+            self._wheel.verify(member)
+            return
+        if cpu != self._wheel.target.cpu:
+            raise refusal(
+                "library-wrong-cpu",
+                f"{member.name} is for {cpu}, and the wheel is for {self._wheel.target.cpu}.",
+                "Build the wheel again without that file.",
+            )
+        if libraries.is_driver(posixpath.basename(member.name)):
+            raise refusal(
+                "driver-bundled",
+                f"The wheel holds {member.name}, which belongs to the machine's GPU driver.",
+                "Repack the wheel as the build made it, before another tool added that file.",
+            )
+        verify = partial(self._wheel.verify, member)
+        examined = self._pool.submit(_examine, member, member.name, verify)
+        self._binaries[member.name] = Binary(member.name, member, examined)
+
+    def _need(self, binary: Binary, needed: str) -> None:
+        name = posixpath.basename(needed)
+        if libraries.is_driver(name):
+            return
+        if inside := self._inside(binary, [name]):
+            binary.uses.add(posixpath.dirname(inside.path))
+        elif not (manylinux.is_baseline(name) or self._is_left_out(binary, name)):
+            own_folder = [self._folder(Path(needed).parent)] if needed.startswith("/") else []
+            self._bundle(binary, [name], [*own_folder, *self._shelves(binary)])
+
+    def _open_by_name(self, binary: Binary) -> None:
+        # A part must be of the opener's own version, so the opener's folder comes first.
+        beside = [binary.shelf] if binary.shelf else []
+        for opened in libraries.opened_by(binary.name):
+            binary.uses.add(posixpath.dirname(binary.path))
+            binary.may_lack += tuple(opened.leave)
+            for patterns in opened.required:
+                if not self._inside(binary, patterns) and not self._is_left_out(
+                    binary, patterns[-1]
+                ):
+                    self._bundle(binary, patterns, [*beside, *self._shelves(binary)])
+            for shelf in beside:
+                for name in shelf.names:
+                    if matches(name, opened.optional) and not self._is_left_out(binary, name):
+                        self._take_library(binary, shelf, name, name)
+            for alias, patterns in opened.aliases.items():
+                if not self._inside(binary, [alias]) and not self._is_left_out(binary, alias):
+                    self._alias(binary, alias, patterns)
+
+    def _alias(self, opener: Binary, alias: str, patterns: list[str]) -> None:
+        """A wheel cannot hold links, so the second name is a copy."""
+        if not self._inside(opener, patterns):
+            self._bundle(opener, patterns, self._shelves(opener), is_required=False)
+        if real := self._inside(opener, patterns):
+            path = f"{LIBRARY_FOLDER}/{alias}"
+            copy = Binary(path, real.content, real.examined, real.shelf, real.source_name)
+            copy.uses.add(LIBRARY_FOLDER)
+            self._binaries[path] = copy
+            self._queue.append(copy)
+
+    def _is_left_out(self, binary: Binary, name: str) -> bool:
+        if matches(name, [*self._packing.exclude, *binary.may_lack]):
+            self._excluded.add(name)
+            return True
+        if libraries.is_nvidia(name) and self._packing.cuda_libs in ("pip", "system"):
+            binary.nvidia_left_out.add(name)
+            return True
+        return False
+
+    def _inside(self, binary: Binary, patterns: Sequence[str]) -> Binary | None:
+        candidates = [other for other in self._binaries.values() if matches(other.name, patterns)]
+        if not candidates and not manylinux.is_baseline(patterns[0]):
+            # Official wheels put a hash in a copy's file name, and leave its soname as it was.
+            stem = patterns[0].partition(".")[0]
+            renamed = [
+                other for other in self._binaries.values() if other.name.startswith(f"{stem}-")
+            ]
+            candidates = [o for o in renamed if o.elf and o.elf.soname == patterns[0]]
+        home = posixpath.dirname(binary.path)
+        entries = binary.elf.search_path if binary.elf and not binary.shelf else []
+        order = [posixpath.normpath(home + ORIGIN.sub("", e)) for e in entries if ORIGIN.match(e)]
+        order.append(LIBRARY_FOLDER)
+
+        def rank(other: Binary) -> tuple[int, str]:
+            folder = posixpath.dirname(other.path)
+            return order.index(folder) if folder in order else len(order), other.path
+
+        return min(candidates, key=rank, default=None)
+
+    def _own_shelves(self, binary: Binary) -> list[Shelf]:
+        if not (self._search.follows_search_paths and binary.elf):
+            return []
+        entries = binary.elf.search_path
+        if isinstance(binary.shelf, Folder):
+            home = binary.shelf.label
+            entries = [ORIGIN.sub(lambda _: home, entry) for entry in entries]
+        return [self._folder(Path(entry)) for entry in entries if entry.startswith("/")]
+
+    def _shelves(self, binary: Binary) -> list[Shelf]:
+        inherited = () if binary.elf and binary.elf.has_runpath else binary.inherited
+        return [*self._search.first, *self._own_shelves(binary), *inherited, *self._search.last]
+
+    def _bundle(
+        self,
+        binary: Binary,
+        patterns: Sequence[str],
+        shelves: Iterable[Shelf],
+        is_required: bool = True,
+    ) -> None:
+        looked: dict[str, None] = {}
+        for shelf in shelves:
+            looked[shelf.label] = None
+            for pattern in patterns:
+                for name in fnmatch.filter(shelf.names, pattern):
+                    if self._take_library(binary, shelf, name, patterns[-1]):
+                        return
+        if is_required:
+            needers, places = self._missing.setdefault(patterns[-1], ([], {}))
+            needers.append(binary.path)
+            # For the case that another file's search path leads to it later.
+            binary.uses.add(LIBRARY_FOLDER)
+            places.update(looked)
+
+    def _take_library(self, needer: Binary, shelf: Shelf, name: str, asked_as: str) -> bool:
+        path = f"{LIBRARY_FOLDER}/{name}"
+        if path not in self._binaries:
+            content = shelf.open(name)
+            with content.reader() as read:
+                cpu = elf.cpu_of(read)
+            label = f"{name} in {shelf.label}"
+            if cpu != self._wheel.target.cpu:
+                # The loader passes such a file over too.
+                self._rejected.setdefault(asked_as, {})[f"{label} is for {cpu or 'no CPU'}"] = None
+                return False
+            examined = self._pool.submit(_examine, content, label, partial(shelf.verify, name))
+            handed_down = [] if needer.elf and needer.elf.has_runpath else self._own_shelves(needer)
+            inherited = (*handed_down, *needer.inherited)
+            binary = Binary(path, content, examined, shelf, name, inherited, needer.may_lack)
+            self._binaries[path] = binary
+            self._queue.append(binary)
+            # Another file's search path led to it, and the loader would have reused it.
+            self._missing.pop(asked_as, None)
+        needer.uses.add(LIBRARY_FOLDER)
+        return True
+
+    def _not_found(self, name: str) -> Finding:
+        needers, places = self._missing[name]
+        evidence = [f"needed by {', '.join(sorted(needers))}", f"looked in {', '.join(places)}"]
+        other_way = (
+            "--cuda-libs pip or system" if libraries.is_nvidia(name) else "the config's exclude"
+        )
+        fix = f"Name a folder or wheel that has it with --libs, or leave it out with {other_way}."
+        if rejected := self._rejected.get(name):
+            message = f"{name} was found, but not for {self._wheel.target.cpu}."
+            return error("library-wrong-cpu", message, fix, [*rejected, *evidence])
+        return error("library-missing", f"{name} was not found.", fix, evidence)

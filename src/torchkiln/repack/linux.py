@@ -1,0 +1,78 @@
+"""What each ELF file's search path becomes, and which manylinux tag the whole deserves."""
+
+import posixpath
+from collections.abc import Collection
+
+from torchkiln.catalog import libraries
+from torchkiln.formats import manylinux
+from torchkiln.formats.content import Edit
+from torchkiln.formats.elf_edit import relocate
+from torchkiln.model.plan import Packing
+from torchkiln.model.target import Target, numbers
+from torchkiln.repack.closure import ORIGIN, Binary, Closure
+from torchkiln.support.errors import refusal
+from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER
+
+
+def edits_for(
+    binary: Binary, folders: Collection[str], target: Target, packing: Packing
+) -> list[Edit]:
+    """`folders` are those of the archive: a search path may lead nowhere else."""
+    elf = binary.elf
+    if elf is None:
+        return []
+    home = posixpath.dirname(binary.path)
+    old = {
+        posixpath.normpath(home + ORIGIN.sub("", entry)): entry
+        for entry in elf.search_path
+        if ORIGIN.match(entry)
+    }
+    wanted = [folder for folder in old if folder in folders and not binary.shelf]
+    # A library with a path of its own may open its neighbours by name, as cuFFT does NVRTC.
+    wanted += [LIBRARY_FOLDER] if binary.shelf and elf.search_path else []
+    wanted += sorted(binary.uses)
+    if packing.cuda_libs == "pip":
+        # RPATH is inherited, so the official one also serves NVIDIA's libraries among themselves.
+        wanted = [
+            *(folder for folder in old if libraries.is_pip_folder(folder, target.cuda)),
+            *wanted,
+        ]
+        for name in sorted(binary.nvidia_left_out):
+            choices = libraries.pip_folders(name, target.cuda)
+            wanted += [] if set(choices) & set(wanted) else choices
+    search_path = [old.get(folder) or _relative(folder, home) for folder in dict.fromkeys(wanted)]
+    return relocate(elf, binary.content, search_path)
+
+
+def _relative(folder: str, home: str) -> str:
+    path = posixpath.relpath(f"/{folder}", f"/{home}")
+    return "$ORIGIN" if path == "." else f"$ORIGIN/{path}"
+
+
+def platform_tags(closure: Closure, target: Target, packing: Packing) -> tuple[str, ...]:
+    """The widest tag that the symbols allow; plain linux if no manylinux has them all."""
+    inside = {binary.name for binary in closure.binaries.values()}
+    needs: set[str] = set()
+    users: dict[str, str] = {}
+    for path, binary in sorted(closure.binaries.items()):
+        for name in binary.elf.needed if binary.elf else []:
+            if binary.elf and manylinux.is_baseline(name) and name not in inside:
+                versions = binary.elf.versions.get(name, frozenset())
+                needs.add(name)
+                users |= dict.fromkeys(versions - users.keys(), path)
+    policy = manylinux.oldest_policy(target.cpu, needs, users.keys())
+    limit = packing.glibc
+    if limit and (policy is None or numbers(policy.glibc) > numbers(limit)):
+
+        def is_too_new(version: str) -> bool:
+            alone = manylinux.oldest_policy(target.cpu, [], [version])
+            return alone is None or numbers(alone.glibc) > numbers(limit)
+
+        raise refusal(
+            "glibc-too-new",
+            f"The wheel would be tagged {policy.tags[0] if policy else 'for this system alone'}, "
+            f"and the config holds it to glibc {limit}.",
+            "Build on an older system, or raise `glibc`.",
+            [f"{users[version]} needs {version}" for version in sorted(filter(is_too_new, users))],
+        )
+    return policy.tags if policy else (f"linux_{target.cpu}",)

@@ -1,0 +1,156 @@
+"""Turns a raw or an official wheel into the one that is delivered."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torchkiln.formats.wheel import render_record
+from torchkiln.formats.zip_writer import ZipWriter
+from torchkiln.model.plan import Packing
+from torchkiln.model.results import Artifact, Finding, info, warning
+from torchkiln.model.versions import default_label, labelled
+from torchkiln.repack import linux, metadata, provenance
+from torchkiln.repack.closure import Closure, Search, find_closure
+from torchkiln.repack.payload import licence_files, licence_findings, write_payload
+from torchkiln.support import files
+from torchkiln.wheels.torch_wheel import PROVENANCE_FILE, VERSION_FILE, TorchWheel
+
+_REWRITTEN = re.compile(r"RECORD(\.jws|\.p7s)?")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What the new wheel is called, and what it says of its making."""
+
+    # Without a version it follows from the wheel's own and `label`, or a hash of the contents.
+    version: str | None = None
+    label: str | None = None
+    build_tag: str | None = None
+    # For torch.version.git_version.
+    commit: str | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+
+def repack_wheel(
+    wheel: TorchWheel,
+    search: Search,
+    packing: Packing,
+    stamp: Stamp,
+    folder: Path,
+    overlay: Mapping[str, bytes | None],
+) -> tuple[Artifact, list[Finding]]:
+    """`overlay` gives new contents for some files, or None for those to be deleted."""
+    target = wheel.target
+    closure = find_closure(wheel, list(wheel.members.values()), search, packing)
+    platforms = linux.platform_tags(closure, target, packing)
+    requires = metadata.requirements(wheel, packing, bool(closure.nvidia_left_out))
+
+    # What carries the version is written last, since the version may depend on the rest.
+    versioned = (f"{wheel.dist_info}/", wheel.dist_info.removesuffix("dist-info") + "data/")
+    payload = [
+        member
+        for name, member in wheel.members.items()
+        if not name.startswith(versioned) and name != VERSION_FILE and name not in overlay
+    ]
+    with files.Draft(folder) as draft, ZipWriter(draft.file) as writer:
+        bundled = write_payload(writer, payload, closure, target, packing, str)
+        for name, content in sorted(overlay.items()):
+            if content is not None:
+                writer.add_bytes(name, content)
+        contents = [
+            wheel.identity,
+            [each.sha256 for each in bundled],
+            packing.cuda_libs,
+            packing.exclude,
+        ]
+        version = stamp.version or _version(wheel, stamp.label or default_label(contents))
+        stem = f"{wheel.dist_info.partition('-')[0]}-{version}"
+        writer.add_bytes(
+            VERSION_FILE, _encoded(metadata.stamped_version_file(wheel, version, stamp.commit))
+        )
+
+        sbom = f"{wheel.dist_info}/{provenance.SBOM_FILE}"
+        earlier_sbom = wheel.text(sbom) if sbom in wheel.members else None
+        texts = {
+            "METADATA": metadata.stamped_metadata(wheel, version, requires),
+            "WHEEL": metadata.stamped_wheel_file(wheel, platforms, stamp.build_tag),
+            PROVENANCE_FILE: provenance.render(_provenance(wheel, stamp, packing, closure)),
+            provenance.SBOM_FILE: provenance.render_sbom(
+                wheel.name, version, bundled, earlier_sbom
+            ),
+        }
+        fresh = {name: _encoded(text) for name, text in texts.items()}
+        fresh |= {f"licenses/{name}": text for name, text in licence_files(bundled).items()}
+        _write_versioned(writer, wheel, versioned, stem, fresh)
+        sha256 = writer.finish()
+        tags = [wheel.tag.interpreter, wheel.tag.abi, ".".join(sorted(platforms))]
+        path = draft.publish("-".join(filter(None, [stem, stamp.build_tag, *tags])) + ".whl")
+    artifact = Artifact(path, "wheel", target.name, target.platform, version, sha256)
+    return artifact, [*_findings(closure, packing, platforms), *licence_findings(bundled)]
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _version(wheel: TorchWheel, label: str) -> str:
+    commit = re.findall(r"(?:^|\.)(?:git|g)([0-9a-f]{7})(?:\.|$)", wheel.version.local or "")
+    label = ".".join([*(f"g{short}" for short in commit[:1]), label])
+    return labelled(wheel.version.public, wheel.target.variant, label)
+
+
+def _write_versioned(
+    writer: ZipWriter,
+    wheel: TorchWheel,
+    folders: tuple[str, ...],
+    stem: str,
+    fresh: dict[str, bytes],
+) -> None:
+    for name, member in sorted(wheel.members.items()):
+        folder, _, rest = name.partition("/")
+        is_replaced = folder == wheel.dist_info and (rest in fresh or _REWRITTEN.fullmatch(rest))
+        if name.startswith(folders) and not is_replaced:
+            writer.add(f"{stem}.{folder.rpartition('.')[2]}/{rest}", member, member.is_executable)
+    for name, content in fresh.items():
+        writer.add_bytes(f"{stem}.dist-info/{name}", content)
+    record = f"{stem}.dist-info/RECORD"
+    writer.add_bytes(record, render_record(writer.entries, record))
+
+
+def _provenance(
+    wheel: TorchWheel, stamp: Stamp, packing: Packing, closure: Closure
+) -> dict[str, Any]:
+    return {
+        "commit": wheel.stated("git_version"),
+        **wheel.provenance,
+        **stamp.provenance,
+        "cuda_libs": packing.cuda_libs,
+        "left_to_system": sorted(closure.excluded),
+    }
+
+
+def _findings(closure: Closure, packing: Packing, platforms: tuple[str, ...]) -> list[Finding]:
+    findings = []
+    if packing.cuda_libs == "system" and closure.nvidia_left_out:
+        findings.append(
+            warning(
+                "cuda-libs-left-out",
+                "The wheel runs only where the loader finds these NVIDIA libraries.",
+                "Use --cuda-libs bundle for a wheel that needs only the driver.",
+                sorted(closure.nvidia_left_out),
+            )
+        )
+    if closure.excluded:
+        message = "These libraries are left to the machine that runs the wheel."
+        findings.append(info("library-left-out", message, evidence=sorted(closure.excluded)))
+    if not platforms[0].startswith("manylinux"):
+        findings.append(
+            warning(
+                "platform-tag-plain",
+                f"No manylinux policy has all its symbols, so it is tagged {platforms[0]}.",
+                "Build with an older compiler, or on an older system.",
+            )
+        )
+    return findings

@@ -1,0 +1,107 @@
+"""The base commit, the patches and the submodules, put together as commits.
+
+All of it happens in an index, away from any checkout, so a build tree later receives only the
+difference and its untouched files keep their times.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from fnmatch import filter as matching
+
+from torchkiln.model.facts import Facts, Patch
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.results import warning
+from torchkiln.source.apply import apply
+from torchkiln.source.git import Repository
+from torchkiln.source.submodules import Submodule, Submodules
+from torchkiln.support import events, files
+from torchkiln.support.errors import did_you_mean, refusal
+
+
+class Until(IntEnum):
+    CLONE = 0
+    PATCH = 1
+    SUBMODULES = 2
+
+
+def assemble(facts: Facts, skip: Sequence[str], until: Until = Until.SUBMODULES) -> str:
+    """Gives the resulting commit, which lies in the workspace's assembly repository."""
+    workspace, source = facts.workspace, facts.source
+    assert source.mirror
+    key = fingerprint(
+        source.commit,
+        [(patch.sha256, patch.options) for patch in facts.patches],
+        [(substitute.path, substitute.tree) for substitute in facts.substitutes],
+        skip,
+        until.name,
+    )
+    with files.locked(workspace.assembly), files.scratch(workspace.scratch) as scratch:
+        git = Repository(workspace.assembly).prepare().with_index(scratch / "index")
+        git.borrow_from(source.mirror)
+        if until is Until.CLONE:
+            return source.commit
+        ref = f"refs/assembled/{key}"
+        # It borrows from the mirrors, which the user may have deleted since.
+        if git.ask("rev-list", "--quiet", "--objects", "--no-walk", ref, "--").ok:
+            return git("rev-parse", ref)
+        commit = _Assembly(git, facts, skip).run(until)
+        git("update-ref", ref, commit)
+        return commit
+
+
+class _Assembly:
+    def __init__(self, git: Repository, facts: Facts, skip: Sequence[str]) -> None:
+        self._git = git
+        self._facts = facts
+        self._skip = skip
+        self._commit = facts.source.commit
+        self._pending = [(patch, set(patch.paths)) for patch in facts.patches]
+        self._submodules = Submodules(
+            git, facts.workspace.mirrors, facts.source.url, skip, facts.substitutes
+        )
+
+    def run(self, until: Until) -> str:
+        self._git("read-tree", self._commit)
+        # A patch may move a submodule, so each level is patched before the next is fetched.
+        while waiting := self._patch_level():
+            if until is Until.PATCH:
+                return self._commit
+            self._submodules.fill(waiting)
+            self._commit = self._git.commit_index("Fill in the submodules", self._commit)
+        if until is Until.SUBMODULES:
+            self._check_config()
+        return self._commit
+
+    def _patch_level(self) -> list[Submodule]:
+        waiting = self._submodules.waiting()
+        for patch, paths in self._pending:
+            closed = tuple(f"{submodule.path}/" for submodule in waiting)
+            if ready := {path for path in paths if not path.startswith(closed)}:
+                self._apply(patch, ready)
+                paths.difference_update(ready)
+                if any(path.endswith(".gitmodules") for path in ready):
+                    waiting = self._submodules.waiting()
+        waiting = self._submodules.waiting()
+        closed = tuple(f"{submodule.path}/" for submodule in waiting)
+        # What lay inside a submodule that a patch has since removed is ordinary now.
+        if any(not path.startswith(closed) for _, paths in self._pending for path in paths):
+            return self._patch_level()
+        return waiting
+
+    def _apply(self, patch: Patch, paths: set[str]) -> None:
+        apply(self._git, patch, paths)
+        self._commit = self._git.commit_index(f"Apply patch {patch.sha256}", self._commit)
+
+    def _check_config(self) -> None:
+        seen = self._submodules.seen
+        for substitute in self._facts.substitutes:
+            if substitute.path not in seen:
+                raise refusal(
+                    "submodule-unknown",
+                    f"The source has no submodule {substitute.path} to replace.",
+                    did_you_mean(substitute.path, seen) + "Name it by its path in the tree.",
+                )
+        for pattern in self._skip:
+            if not matching(seen, pattern):
+                message = f"No submodule matches {pattern}, so nothing was skipped for it."
+                events.report(warning("submodule-unknown", message, did_you_mean(pattern, seen)))

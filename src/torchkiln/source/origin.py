@@ -1,0 +1,86 @@
+"""From a URL, a folder or an archive to a commit in one of our repositories."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchkiln.model.config import Replacement, is_url
+from torchkiln.model.facts import Substitute
+from torchkiln.model.results import warning
+from torchkiln.model.workspace import Workspace
+from torchkiln.source import git, snapshot
+from torchkiln.source.mirror import HEAD, Mirror, mirror_path
+from torchkiln.support import events
+from torchkiln.support.errors import refusal
+
+
+@dataclass(frozen=True)
+class Origin:
+    repository: Path
+    commit: str
+
+
+def has_history(location: str) -> bool:
+    folder = Path(location)
+    is_bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+    return is_url(location) or (folder / ".git").exists() or is_bare
+
+
+def fetch(location: str, ref: str | None, workspace: Workspace) -> Origin:
+    path = Path(location)
+    if has_history(location):
+        if not is_url(location) and (path / ".git").exists():
+            _require_clean(path)
+        mirror = Mirror(workspace.mirrors, location)
+        return Origin(mirror.path, mirror.resolve(ref or HEAD))
+    if not path.exists():
+        raise refusal(
+            "source-missing",
+            f"The source {location} does not exist.",
+            "Give a git URL, a folder or an archive. A path in a config is relative to that file.",
+        )
+    if ref not in (None, HEAD):
+        raise refusal(
+            "commit-unknown",
+            f"{location} has no git history in which to look up {ref}.",
+            "Leave the commit out. To say which release this is, use --wheel-version.",
+        )
+    return Origin(snapshot.repository(workspace), snapshot.commit_contents(path, workspace))
+
+
+def substitute(path: str, replacement: Replacement, workspace: Workspace) -> Substitute:
+    url = replacement.url
+    if is_url(url) and not (replacement.commit or replacement.folder):
+        return Substitute(path, url, mirror_path(workspace.mirrors, url), None)
+    origin = fetch(url, replacement.commit, workspace)
+    folder = (replacement.folder or "").strip("/")
+    repository = git.Repository(origin.repository)
+    # This lookup follows links inside the tree: Debian's archives name their folders by link.
+    request = f"{origin.commit}:{folder}\n".encode()
+    tree, kind, *_ = repository(
+        "cat-file", "--batch-check", "--follow-symlinks", stdin=request
+    ).split()
+    if kind != "tree":
+        raise refusal(
+            "source-missing",
+            f"{url} has no folder {folder} to replace {path} with.",
+            "Name a folder as it lies below the archive's one top folder, if it has one.",
+            repository.names("ls-tree", "-dz", "--name-only", origin.commit)[:30],
+        )
+    return Substitute(path, url, origin.repository, tree)
+
+
+def _require_clean(checkout: Path) -> None:
+    # Without optional locks git leaves even the checkout's index alone.
+    args = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"]
+    lines = git.call(checkout, args, {}).text.splitlines()
+    if changed := [line for line in lines if not line.startswith("??")]:
+        raise refusal(
+            "source-dirty",
+            f"{checkout} has uncommitted changes, which the build would not see.",
+            "Commit them, or save them with `git diff HEAD > my.patch`, stash them and pass "
+            "--patch my.patch.",
+            changed[:20],
+        )
+    if lines:
+        message = f"{checkout} has untracked files, which are not built."
+        events.report(warning("source-untracked", message, "Commit those you need.", lines[:20]))

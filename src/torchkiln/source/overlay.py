@@ -1,0 +1,96 @@
+"""Applies Python-only patches to the files of a wheel, with no source tree."""
+
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchkiln.catalog import graft
+from torchkiln.formats.wheel import Wheel
+from torchkiln.model.facts import Patch
+from torchkiln.model.results import Finding, info, warning
+from torchkiln.source.apply import apply
+from torchkiln.source.git import Repository
+from torchkiln.support.errors import refusal
+
+_CHECKING = "Checking patch "
+_ABSENT = ": does not exist in index"
+_PLAIN_FILE = "100"
+
+
+def patch_wheel(
+    wheel: Wheel, patches: Sequence[Patch], scratch: Path
+) -> tuple[dict[str, bytes | None], list[Finding]]:
+    """The new contents of each changed file, or None where it is deleted."""
+    touched = sorted({path for patch in patches for path in patch.paths})
+    wanted = [path for path in touched if graft.judge(path).action == "graft"]
+    git = Repository(scratch / "overlay.git").prepare()
+    for path in wanted:
+        if path in wheel.members:
+            blob = git("hash-object", "-w", "--stdin", stdin=wheel.members[path].read())
+            git("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+    unshipped: set[str] = set()
+    for patch in patches:
+        absent = _absent(git, patch)
+        unshipped |= absent
+        if present := set(patch.paths) - absent:
+            apply(git, patch, present)
+
+    modes = {row.split("\t", 1)[1]: row for row in git.names("ls-files", "--stage", "-z")}
+    if links := [
+        path for path in wanted if not modes.get(path, _PLAIN_FILE).startswith(_PLAIN_FILE)
+    ]:
+        raise _needs_source(links[0], "is a link")
+    shipped = (wheel.members.keys() - set(wanted)) | (modes.keys() & set(wanted))
+    unshipped |= {p for p in modes if p not in wheel.members and not _in_package(p, shipped, wheel)}
+    overlay = {
+        path: git.read("", path)
+        for path in wanted
+        if path in wheel.members or (path in modes and path not in unshipped)
+    }
+    return overlay, _notes([p for p in touched if p not in wanted], sorted(unshipped & set(wanted)))
+
+
+def _absent(git: Repository, patch: Patch) -> set[str]:
+    """The files that the patch expects to exist and that the wheel does not have."""
+    args = ["-c", "core.quotePath=false", "apply", "--cached", "--check", "--verbose"]
+    absent: set[str] = set()
+    names: list[str] = []
+    for line in git.ask(*args, *patch.options, stdin=patch.content).errors:
+        if line.startswith(_CHECKING):
+            names = line.removeprefix(_CHECKING).removesuffix("...").split(" => ")
+        elif line.endswith(_ABSENT):
+            if len(names) > 1 and graft.judge(names[1]).action == "graft":
+                raise _needs_source(names[1], f"is made from {names[0]}, which the wheel lacks")
+            absent.update(names)
+    return absent
+
+
+def _in_package(path: str, shipped: set[str], wheel: Wheel) -> bool:
+    """Whether packaging would take a new file: it goes by folders with an __init__.py."""
+    folder = posixpath.dirname(path)
+    if any(posixpath.dirname(name) == folder for name in wheel.members if ".py" in name):
+        return True
+    return f"{folder}/__init__.py" in shipped and _in_package(folder, shipped, wheel)
+
+
+def _needs_source(path: str, why: str) -> Exception:
+    message = f"This cannot be grafted: {path} {why}."
+    return refusal("graft-impossible", message, "Pass --route compile.")
+
+
+def _notes(left_out: list[str], unshipped: list[str]) -> list[Finding]:
+    findings = []
+    if left_out:
+        message = "Tests and documents are no part of the wheel, so their changes are left out."
+        findings.append(info("graft-left-out", message, evidence=left_out))
+    if unshipped:
+        findings.append(
+            warning(
+                "graft-not-shipped",
+                f"The official wheel does not ship {', '.join(unshipped)}, so the patched wheel "
+                "does not have those changes.",
+                "Check that the patch is for this release. A new folder needs an __init__.py.",
+                unshipped,
+            )
+        )
+    return findings

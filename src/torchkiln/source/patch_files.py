@@ -1,0 +1,160 @@
+"""Reading patches: single files, folders, and quilt series. git is the only parser."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchkiln.model.facts import Patch
+from torchkiln.model.results import Finding
+from torchkiln.source.git import Repository
+from torchkiln.support import files
+from torchkiln.support.errors import Refusal, refusal
+
+_SUFFIXES = (".patch", ".diff")
+_LARGEST = 256 << 20
+_DEEPEST_STRIP = 8
+_SERIES_LINE = re.compile(r"(?P<name>.+?)(?P<options>(?:\s+-(?:p\s?\d+|R))*)(?:\s+#.*)?")
+
+
+@dataclass(frozen=True)
+class _Listed:
+    path: Path
+    strip: str | None = None
+    reverse: bool = False
+
+
+def read_patches(
+    locations: Iterable[Path], git: Repository, top_level: Collection[str]
+) -> tuple[Patch, ...]:
+    """`top_level`, the names at the tree's root, tells how much to strip from a diff's paths."""
+    patches: list[Patch] = []
+    problems: list[Finding] = []
+    for location in locations:
+        for listed in _list(location):
+            try:
+                patches.append(_read(listed, git, top_level))
+            except Refusal as problem:
+                problems += problem.findings
+    if problems:
+        raise Refusal(*problems)
+    return tuple(patches)
+
+
+def _list(location: Path) -> list[_Listed]:
+    if not location.is_dir():
+        return [_Listed(location)]
+    if (location / "series").is_file():
+        return list(_series(location))
+    found = [
+        path
+        for path in location.iterdir()
+        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+    ]
+    if not found:
+        raise refusal(
+            "patch-missing",
+            f"The folder {location} holds no patches.",
+            "Name them *.patch or *.diff, or list them in a file called series. For no patches, "
+            "set `patches = []` in the config.",
+        )
+    return [_Listed(path) for path in sorted(found, key=_in_number_order)]
+
+
+def _in_number_order(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+
+
+def _series(folder: Path) -> Iterator[_Listed]:
+    for line in map(str.strip, files.read_text(folder / "series").splitlines()):
+        if not line.startswith("#") and (entry := _SERIES_LINE.fullmatch(line)):
+            strip = re.search(r"-p\d+", entry["options"].replace(" ", ""))
+            yield _Listed(folder / entry["name"], strip and strip[0], "-R" in entry["options"])
+
+
+def _read(listed: _Listed, git: Repository, top_level: Collection[str]) -> Patch:
+    path = listed.path
+    if not path.is_file():
+        raise refusal(
+            "patch-missing",
+            f"The patch {path} does not exist.",
+            "Check the name. A path in a config is relative to that file, and one in a series "
+            "to its folder.",
+        )
+    content = _content(path)
+    strip = listed.strip or f"-p{_strip_level(git, content, top_level)}"
+    options = (strip, "-R") if listed.reverse else (strip,)
+    listing = git.ask("apply", "--numstat", "-z", *options, stdin=content)
+    if not listing.ok:
+        raise _unreadable(path, content, listing.errors)
+    paths = _paths(git, content, strip)
+    if outside := [name for name in paths if {"", "..", ".git"} & set(name.split("/"))]:
+        raise refusal(
+            "patch-unreadable",
+            f"{path} names files outside the source tree.",
+            "Make the patch again with `git diff` at the top of the tree.",
+            outside,
+        )
+    return Patch(str(path), content, hashlib.sha256(content).hexdigest(), options, paths)
+
+
+def _content(path: Path) -> bytes:
+    if path.stat().st_size > _LARGEST:
+        message = f"{path} is larger than {_LARGEST >> 20} MiB."
+        raise refusal("patch-unreadable", message, "Commit such a change and build that commit.")
+    try:
+        text = files.read_text(path)
+    except UnicodeError as problem:
+        raise _unreadable(path, b"", [str(problem)]) from None
+    if not text.strip():
+        raise refusal(
+            "patch-empty",
+            f"The patch {path} is empty.",
+            "`git diff` prints nothing for staged or committed changes: use `git diff HEAD` or "
+            "`git format-patch`.",
+        )
+    # Only where every line has one did the editor add the CRs; otherwise they are content.
+    if text.count("\r\n") == text.count("\n"):
+        text = text.replace("\r\n", "\n")
+    return (text.removesuffix("\n") + "\n").encode(errors="surrogateescape")
+
+
+def _unreadable(path: Path, content: bytes, errors: list[str]) -> Refusal:
+    if re.search(rb"<!doctype html|<html", content[:2000], re.IGNORECASE):
+        return refusal(
+            "patch-is-web-page",
+            f"{path} is a web page, not a patch.",
+            "Save the raw patch instead: on GitHub, add .patch to the address of the commit or "
+            "pull request.",
+        )
+    return refusal(
+        "patch-unreadable",
+        f"{path} is not a whole unified diff.",
+        "Make it again with `git diff --no-color --binary`, `git format-patch` or `diff -u`.",
+        errors,
+    )
+
+
+def _paths(git: Repository, content: bytes, strip: str) -> tuple[str, ...]:
+    # Forwards git lists a renamed file's new name, and backwards its old one.
+    rows = [
+        row
+        for direction in ([], ["-R"])
+        for row in git.ask("apply", "--numstat", "-z", strip, *direction, stdin=content)
+        .text.rstrip("\0")
+        .split("\0")
+    ]
+    return tuple(sorted({row.split("\t", 2)[2] for row in rows if row}))
+
+
+def _strip_level(git: Repository, content: bytes, top_level: Collection[str]) -> int:
+    if re.search(rb'^diff --git "?a/', content, re.MULTILINE):
+        return 1
+    paths = [path.split("/") for path in _paths(git, content, "-p0")]
+
+    def fitting(level: int) -> int:
+        return sum(len(parts) > level and parts[level] in top_level for parts in paths)
+
+    best = max(range(_DEEPEST_STRIP), key=fitting)
+    return best if fitting(best) else 1

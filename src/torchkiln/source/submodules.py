@@ -1,0 +1,162 @@
+"""Submodules become plain folders of the one tree, so that its hash covers them too."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from torchkiln.model.config import is_url
+from torchkiln.model.facts import Substitute
+from torchkiln.model.results import Finding
+from torchkiln.source.git import Repository
+from torchkiln.source.mirror import FetchError, Mirror
+from torchkiln.support import events
+from torchkiln.support.errors import Refusal, refusal
+
+_GITLINK = "160000"
+# setup.py stops at a submodule folder with no build file in it.
+_PLACEHOLDER = "Makefile", b"# This submodule was skipped by torchkiln.\n"
+
+
+@dataclass(frozen=True)
+class Submodule:
+    path: str
+    url: str | None
+    # None in an archive, which records no commits.
+    commit: str | None
+
+
+class Submodules:
+    """Fills in the submodules of an index, one level of nesting at a time."""
+
+    def __init__(
+        self,
+        git: Repository,
+        mirrors: Path,
+        source_url: str,
+        skip: Sequence[str],
+        substitutes: Sequence[Substitute],
+    ) -> None:
+        self._git = git
+        self._mirrors = mirrors
+        self._source_url = source_url
+        self._skip = skip
+        self._substitutes = {substitute.path: substitute for substitute in substitutes}
+        # The folders whose own .gitmodules is still to be read, with their URLs.
+        self._parents = {"": source_url}
+        self.seen: list[str] = []
+
+    def waiting(self) -> list[Submodule]:
+        """The submodules of the next level, as the index has them now."""
+        entries = [row.split("\t", 1) for row in self._git.names("ls-files", "--stage", "-z")]
+        pins = {path: row.split()[1] for row, path in entries if row.startswith(_GITLINK)}
+        folders = {parent for _, path in entries for parent in _parents(path)}
+        urls = self._declared(folders)
+        return [
+            Submodule(path, urls.get(path), pins.get(path))
+            for path in sorted(pins.keys() | urls.keys())
+            if path in pins or path in self._substitutes or path not in folders
+            if path not in self.seen
+        ]
+
+    def fill(self, submodules: Sequence[Submodule]) -> None:
+        self._parents = {}
+        problems: list[Finding] = []
+        for submodule in submodules:
+            self.seen.append(submodule.path)
+            try:
+                self._fill(submodule)
+            except Refusal as problem:
+                problems += problem.findings
+        if problems:
+            raise Refusal(*problems)
+
+    def _declared(self, folders: set[str]) -> dict[str, str]:
+        urls: dict[str, str] = {}
+        parents = list(self._parents.items())
+        for parent, parent_url in parents:
+            blob = f":{posixpath.join(parent, '.gitmodules')}"
+            listing = self._git.ask("config", "--blob", blob, "--list", "-z").text
+            settings = dict(row.partition("\n")[::2] for row in listing.split("\0"))
+            for key, value in settings.items():
+                if key.endswith(".path"):
+                    path = posixpath.join(parent, value.strip("/"))
+                    urls[path] = _absolute(settings.get(key[:-4] + "url", ""), parent_url)
+                    # An archive may hold a submodule's files, and not those of its submodules.
+                    if path in folders and path not in self._substitutes and value.strip("./"):
+                        parents.append((path, urls[path]))
+        return urls
+
+    def _fill(self, submodule: Submodule) -> None:
+        path = submodule.path
+        substitute = self._substitutes.get(path)
+        if substitute and substitute.tree:
+            self._git.borrow_from(substitute.mirror)
+            self._put(path, substitute.tree, substitute.url)
+        elif not substitute and any(fnmatchcase(path, pattern) for pattern in self._skip):
+            name, content = _PLACEHOLDER
+            blob = self._git("hash-object", "-w", "--stdin", stdin=content)
+            tree = self._git("mktree", stdin=f"100644 blob {blob}\t{name}\n".encode())
+            self._put(path, tree, "")
+        else:
+            url = substitute.url if substitute else submodule.url
+            self._put(path, self._fetch(submodule, url), url or "")
+
+    def _fetch(self, submodule: Submodule, url: str | None) -> str:
+        path, commit = submodule.path, submodule.commit
+        remedy = (
+            f'In the config\'s [source], add "{path}" to skip-submodules if the build can do '
+            "without it, or to replace-submodules with a URL and commit, a folder or an archive."
+        )
+        if not commit:
+            message = f"The submodule {path} is empty, and the source does not say its commit."
+            raise refusal(
+                "submodule-empty", message, "Use a git clone as the source. Or: " + remedy
+            )
+        # A user's checkout may hold commits that were never pushed, and needs no network.
+        local = Path(self._source_url) / path
+        evidence = []
+        for address in filter(None, [str(local) if (local / ".git").exists() else None, url]):
+            mirror = Mirror(self._mirrors, address)
+            events.step("submodules", f"{path} at {commit[:10]}")
+            try:
+                mirror.obtain(commit)
+            except FetchError as problem:
+                evidence += [address, *problem.lines]
+            else:
+                self._git.borrow_from(mirror.path)
+                return f"{commit}^{{tree}}"
+        raise refusal(
+            "submodule-unavailable",
+            f"The submodule {path} could not be fetched at {commit}.",
+            remedy,
+            evidence or [".gitmodules gives no URL for it"],
+        )
+
+    def _put(self, path: str, tree: str, url: str) -> None:
+        git = self._git
+        old = git.names("--literal-pathspecs", "ls-files", "-z", "--", path)
+        removals = "".join(f"0 {'0' * 40}\t{name}\0" for name in old)
+        git("update-index", "-z", "--index-info", stdin=removals.encode(errors="surrogateescape"))
+        git("read-tree", "-i", f"--prefix={path}/", tree)
+        # write-tree also proves that every file of it has arrived.
+        if git.ask("write-tree", f"--prefix={path}/").text != git.find(tree):
+            message = f"The submodule {path} is empty or incomplete."
+            raise refusal("submodule-empty", message, "Check what replaces it, or skip it.")
+        self._parents[path] = url
+
+
+def _parents(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts))]
+
+
+def _absolute(url: str, parent: str) -> str:
+    """A submodule's URL may be relative to its superproject's."""
+    if not url.startswith(("./", "../")):
+        return url
+    if not is_url(parent):
+        return posixpath.normpath(posixpath.join(parent, url))
+    host, separator, rest = parent.partition("://" if "://" in parent else ":")
+    return host + separator + posixpath.normpath(posixpath.join(rest, url))

@@ -1,0 +1,40 @@
+"""The two ways in which a task ends badly. Both carry findings, never a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from torchkiln.model.results import Finding, error
+
+
+class KilnError(Exception):
+    exit_code: int
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("; ".join(finding.message for finding in findings))
+        self.findings = findings
+
+
+class Failure(KilnError):
+    """A stage or a check failed."""
+
+    exit_code = 1
+
+
+class Refusal(KilnError):
+    """The request cannot work, and nothing was compiled for it."""
+
+    exit_code = 2
+
+
+def refusal(id: str, message: str, fix: str, evidence: Iterable[str] = ()) -> Refusal:
+    return Refusal(error(id, message, fix, evidence))
+
+
+def failure(id: str, message: str, fix: str, evidence: Iterable[str] = ()) -> Failure:
+    return Failure(error(id, message, fix, evidence))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that ends in a space, or nothing."""
+    near = get_close_matches(word, list(known))
+    return f"Did you mean {' or '.join(near)}? " if near else ""

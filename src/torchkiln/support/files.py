@@ -1,0 +1,131 @@
+"""Files that are whole or absent, locks, and scratch folders."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import TracebackType
+
+import webencodings
+from filelock import FileLock, Timeout
+
+from torchkiln.support import events
+
+_OPEN_FILES = Path("/proc/self/fd")
+
+
+def read_text(path: Path) -> str:
+    """A user's file as text with its line ends kept, whichever way their editor saved it."""
+    text: str = webencodings.decode(path.read_bytes(), "utf-8", "surrogateescape")[0]
+    return text
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _hidden_name(folder: Path) -> Path:
+    return folder / f".torchkiln-{uuid.uuid4().hex}"
+
+
+class Draft:
+    """A file that appears in its folder only when `publish` gives it a name."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._hidden = _hidden_name(folder)
+        try:
+            # With no name at all, not even a kill -9 leaves anything behind.
+            self.file = os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+        except (AttributeError, OSError):
+            self.file = self._hidden.open("x+b")
+
+    def __enter__(self) -> "Draft":
+        return self
+
+    def __exit__(
+        self, kind: object, problem: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._hidden.unlink(missing_ok=True)
+        self.file.close()
+
+    def publish(self, name: str) -> Path:
+        self.file.flush()
+        if not self._hidden.exists():
+            # Only linkat follows the link in /proc, and only a dir_fd makes Python call it.
+            descriptor = self.file.fileno()
+            os.link(_OPEN_FILES / str(descriptor), self._hidden, src_dir_fd=descriptor)
+        return self._hidden.replace(self._hidden.with_name(name))
+
+
+def write_whole(path: Path, text: str) -> None:
+    with Draft(path.parent) as draft:
+        draft.file.write(text.encode())
+        draft.publish(path.name)
+
+
+def deliver(file: Path, folder: Path) -> Path:
+    """Puts a finished file into `folder`, by a rename inside it."""
+    destination = folder / file.name
+    if destination.exists() and destination.samefile(file):
+        return destination
+    folder.mkdir(parents=True, exist_ok=True)
+    hidden = _hidden_name(folder)
+    try:
+        hidden.hardlink_to(file)
+    except OSError:
+        with Draft(folder) as draft, file.open("rb") as source:
+            shutil.copyfileobj(source, draft.file, 1 << 20)
+            return draft.publish(file.name)
+    return hidden.replace(destination)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _lock_for(path: Path) -> FileLock:
+    return FileLock(path.with_name(path.name + ".lock"))
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Holds `path` against other commands. The lock dies with its holder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = _lock_for(path)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        events.step("wait", f"another command is using {path}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """A temporary folder. Those of killed runs, gigabytes at times, go first."""
+    for old in parent.glob("*/"):
+        with suppress(Timeout, OSError), _lock_for(old).acquire(blocking=False):
+            _discard(old)
+    folder = parent / uuid.uuid4().hex[:12]
+    with locked(folder):
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            _discard(folder)
+
+
+def _discard(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    Path(_lock_for(folder).lock_file).unlink(missing_ok=True)

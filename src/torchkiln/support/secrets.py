@@ -1,0 +1,37 @@
+"""Keeps credentials out of logs, reports and wheels."""
+
+import re
+from collections.abc import Callable, Mapping
+
+MASK = "***"
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_URL_TOKEN = re.compile(r"([?&][\w-]*(?:token|key|secret|sig|signature|password)=)[^&\s]+", re.I)
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(API)?(KEY|AUTH|PASS)(_|$)", re.I)
+# Masking every "1" would ruin a log and hide nothing.
+_SHORTEST_SECRET = 6
+
+
+def mask(text: str) -> str:
+    if "://" not in text:
+        return text
+    return _URL_TOKEN.sub(rf"\g<1>{MASK}", _URL_CREDENTIALS.sub(MASK, text))
+
+
+def mask_env(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: MASK if _SECRET_NAME.search(name) else mask(text) for name, text in env.items()}
+
+
+def masker(env: Mapping[str, str]) -> Callable[[str], str]:
+    """Masks the output of a command that was given `env`."""
+    secrets = [
+        value
+        for name, value in env.items()
+        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
+    ]
+
+    def mask_line(line: str) -> str:
+        for secret in secrets:
+            line = line.replace(secret, MASK)
+        return mask(line)
+
+    return mask_line

@@ -1,0 +1,54 @@
+"""Finished work on disk: made once, under a lock, and trusted only while it verifies."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torchkiln.support import files
+
+_RECEIPT = "torchkiln-receipt.json"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The file that a piece of work made, and what its maker wants remembered."""
+
+    path: Path
+    sha256: str = ""
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def find(folder: Path) -> Stored | None:
+    try:
+        receipt = json.loads((folder / _RECEIPT).read_text())
+        stored = Stored(folder / receipt["file"], receipt["sha256"], receipt["notes"])
+        untouched = _stamp(stored.path) == receipt["stamp"]
+        return stored if untouched or files.sha256(stored.path) == stored.sha256 else None
+    except (FileNotFoundError, ValueError, KeyError):
+        return None
+
+
+def once(folder: Path, make: Callable[[], Stored]) -> Stored:
+    """What `folder` holds. If that is unfinished or damaged, `make` fills the folder anew."""
+    with files.locked(folder):
+        if stored := find(folder):
+            return stored
+        files.remove(folder)
+        folder.mkdir()
+        made = make()
+        made = Stored(made.path, made.sha256 or files.sha256(made.path), made.notes)
+        receipt = {
+            "file": str(made.path.relative_to(folder)),
+            "sha256": made.sha256,
+            "stamp": _stamp(made.path),
+            "notes": made.notes,
+        }
+        files.write_whole(folder / _RECEIPT, json.dumps(receipt, indent=1))
+        return made
+
+
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]

@@ -1,0 +1,109 @@
+"""What the binaries of an installed wheel say, read without loading them."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from torchkiln.catalog import libraries
+from torchkiln.catalog.rows import matches
+from torchkiln.formats import elf, fatbin, manylinux
+from torchkiln.formats.content import File, FormatError
+from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
+
+_HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=[.-])")
+
+
+class Installed:
+    def __init__(self, wheel: TorchWheel, site: Path) -> None:
+        self._wheel = wheel
+        self.site = site
+        self.binaries: dict[str, elf.Elf] = {}
+        for name in wheel.members:
+            if (site / name).is_file() and (binary := self._read(name)):
+                self.binaries[name] = binary
+        self._names = {posixpath.basename(path) for path in self.binaries}
+        self._names |= {binary.soname for binary in self.binaries.values() if binary.soname}
+
+    def _read(self, name: str) -> elf.Elf | None:
+        with File(self.site / name).reader() as read:
+            try:
+                return elf.read_elf(read) if elf.cpu_of(read) == self._wheel.target.cpu else None
+            except FormatError as problem:
+                raise FormatError(f"{name} cannot be read: {problem}") from None
+
+    @cached_property
+    def own(self) -> dict[str, elf.Elf]:
+        """The binaries that are not NVIDIA's."""
+        pairs = self.binaries.items()
+        return {path: b for path, b in pairs if not libraries.is_nvidia(posixpath.basename(path))}
+
+    @cached_property
+    def needed(self) -> list[str]:
+        return sorted({name for binary in self.own.values() for name in binary.needed})
+
+    @cached_property
+    def gpu_code(self) -> set[str]:
+        """Of torch's own kernels."""
+        found: Counter[str] = Counter()
+        for path in self.own:
+            with File(self.site / path).reader() as read:
+                found += fatbin.gpu_code(read)
+        return set(found)
+
+    def locate(self, name: str) -> str:
+        """A library's file in the wheel or among NVIDIA's packages; failing that, its name."""
+        paths = [path for path in self.binaries if posixpath.basename(path) == name]
+        paths += [
+            f"{folder}/{name}" for folder in libraries.pip_folders(name, self._wheel.target.cuda)
+        ]
+        return next((str(self.site / path) for path in paths if (self.site / path).exists()), name)
+
+    def missing(self) -> list[str]:
+        """What is needed or opened by name, and neither in the wheel nor accounted for."""
+        problems: dict[str, list[str]] = {}
+        for path, binary in sorted(self.binaries.items()):
+            opened = libraries.opened_by(posixpath.basename(path))
+            wanted = [[name] for name in binary.needed]
+            wanted += [patterns for rule in opened for patterns in rule.required]
+            for patterns in wanted:
+                is_inside = any(matches(name, patterns) for name in self._names)
+                if not is_inside and not self._is_accounted_for(patterns[-1]):
+                    problems.setdefault(patterns[-1], []).append(posixpath.basename(path))
+        return [f"{name} (for {', '.join(users[:3])})" for name, users in problems.items()]
+
+    def _is_accounted_for(self, name: str) -> bool:
+        provenance = self._wheel.provenance
+        if manylinux.is_baseline(name) or libraries.is_driver(name):
+            return True
+        if name in provenance.get("left_to_system", ()):
+            return True
+        by_system = provenance.get("cuda_libs") == "system"
+        return libraries.is_nvidia(name) and (by_system or self.locate(name) != name)
+
+    def strays(self, mapped: Iterable[str]) -> list[str]:
+        """Loaded files from outside the environment, of which the wheel has its own."""
+        stems = {
+            _stem(path) for path in self.binaries if not manylinux.is_baseline(Path(path).name)
+        }
+        stems |= {_stem(name) for name in self.needed if self.locate(name) != name}
+        site = self.site.resolve()
+        outside = [path for path in mapped if not Path(path).is_relative_to(site)]
+        return [path for path in outside if _stem(path) in stems and _stem(path).startswith("lib")]
+
+    def leftovers(self) -> list[str]:
+        """Traces of the build machine in what `import torch` loads. Official wheels have some in
+        their programs and tests, where they do no harm."""
+        problems = []
+        for path, binary in sorted(self.binaries.items()):
+            if posixpath.dirname(path) in ("torch", LIBRARY_FOLDER, "torch.libs"):
+                fixed = [entry for entry in binary.search_path if not entry.startswith("$")]
+                problems += [f"{path} searches {entry or 'the current folder'}" for entry in fixed]
+                problems += [f"{path} wants an executable stack"] * binary.wants_executable_stack
+        return problems
+
+
+def _stem(path: str) -> str:
+    return _HASH_IN_NAME.sub("", posixpath.basename(path)).partition(".")[0]

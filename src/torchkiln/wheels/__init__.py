@@ -1,0 +1,1 @@
+"""Getting official and NVIDIA wheels, and reading a torch wheel's facts."""

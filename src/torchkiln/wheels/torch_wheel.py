@@ -1,0 +1,93 @@
+"""What a torch wheel says of itself."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from torchkiln.catalog import build
+from torchkiln.formats.content import FormatError
+from torchkiln.formats.wheel import Wheel
+from torchkiln.model.target import CPU, Target, minor
+from torchkiln.support.errors import refusal
+
+VERSION_FILE = "torch/version.py"
+LIBRARY_FOLDER = "torch/lib"
+PROVENANCE_FILE = "torchkiln.json"
+_PLATFORMS = {
+    r".*linux.*_x86_64": "linux-x86_64",
+    r".*linux.*_aarch64": "linux-aarch64",
+    r"win_amd64": "windows-x86_64",
+    r"macosx_.*_arm64": "macos-arm64",
+    r"macosx_.*_x86_64": "macos-x86_64",
+}
+
+
+@contextmanager
+def reading_wheels() -> Iterator[None]:
+    """Turns damage that shows at any point of a stream into a refusal."""
+    try:
+        yield
+    except FormatError as problem:
+        raise refusal(
+            "wheel-unreadable",
+            f"{problem}.",
+            "Download or build that file again; a transfer may have been cut short.",
+        ) from None
+
+
+class TorchWheel(Wheel):
+    """Use it inside `reading_wheels`."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise refusal("wheel-missing", f"There is no file {path}.", "Give a .whl file's path.")
+        super().__init__(path)
+        self.name = self.metadata.get("name", "")
+        if VERSION_FILE not in self.members:
+            raise refusal(
+                "wheel-not-torch",
+                f"{path.name} is a wheel of {self.name}, not of torch: it has no {VERSION_FILE}.",
+                "Give a torch wheel.",
+            )
+        try:
+            self.version = Version(self.metadata.get("version", ""))
+        except InvalidVersion as problem:
+            raise FormatError(f"the METADATA of {path.name} is wrong: {problem}") from None
+
+    def stated(self, name: str) -> str | None:
+        """A text value of torch/version.py."""
+        pattern = rf"""^{name}\b[^=\n]*= *['"]([^'"]+)['"]"""
+        found = re.search(pattern, self.text(VERSION_FILE), re.MULTILINE)
+        return found[1] if found else None
+
+    @cached_property
+    def target(self) -> Target:
+        python = re.fullmatch(r"cp(\d)(\d+)", self.tag.interpreter)
+        platforms = [
+            name for tag, name in _PLATFORMS.items() if re.fullmatch(tag, self.tag.platform)
+        ]
+        if not python or not platforms:
+            raise FormatError(f"{self.path.name} is tagged {self.tag}, as no torch wheel is")
+        return Target(
+            f"{python[1]}.{python[2]}", minor(self.stated("cuda") or "") or CPU, platforms[0]
+        )
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        """Empty unless torchkiln made the wheel."""
+        name = f"{self.dist_info}/{PROVENANCE_FILE}"
+        try:
+            return dict(json.loads(self.text(name))) if name in self.members else {}
+        except (ValueError, TypeError) as problem:
+            raise FormatError(f"{name} in {self.path.name} is damaged: {problem}") from None
+
+    @property
+    def numpy(self) -> str:
+        """The NumPy to install beside it."""
+        return build.numpy_requirement(self.provenance.get("compiled_as") or self.version.public)

@@ -1,0 +1,1 @@
+"""What each task does: joins the stages and hands them their folders."""

@@ -1,0 +1,77 @@
+"""The compile route: from the assembled source to a raw wheel."""
+
+import shutil
+from pathlib import Path
+
+from torchkiln.builders.host import HostBuilder
+from torchkiln.builders.protocol import Builder
+from torchkiln.catalog import build as catalog
+from torchkiln.compile.run import compile_wheel
+from torchkiln.compile.state import TreeState, affects_configure
+from torchkiln.model.config import Config
+from torchkiln.model.facts import Facts
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.plan import Plan, Recipe
+from torchkiln.repack import provenance
+from torchkiln.repack.closure import Search
+from torchkiln.repack.shelves import Folder
+from torchkiln.source import checkout
+from torchkiln.source.assemble import assemble
+from torchkiln.source.git import Repository
+from torchkiln.support import events, files, store
+from torchkiln.wheels.torch_wheel import TorchWheel
+from torchkiln.workflows.route import Material
+
+
+class CompileRoute:
+    def __init__(self, config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> None:
+        self._facts = facts
+        self._plan = plan
+        self._recipe = recipe
+        self._workspace = facts.workspace
+        self.builder: Builder = HostBuilder(plan, recipe, facts.workspace)
+        self._commit = assemble(facts, config.source.skip_submodules)
+        contents = Repository(self._workspace.assembly)("rev-parse", f"{self._commit}^{{tree}}")
+        self._key = fingerprint(recipe.tree.root.name, recipe.environment.name, contents)
+
+    def check(self) -> str:
+        if not store.find(self._workspace.stage("raw", self._key)):
+            self.builder.prepare()
+        return self._key
+
+    def raw_wheel(self) -> Path:
+        folder = self._workspace.stage("raw", self._key)
+        return store.once(folder, lambda: self._compile(folder)).path
+
+    def material(self) -> Material:
+        record = provenance.of_build(self._plan, self._facts, self._commit)
+        search = Search(last=[Folder(path) for path in self.library_folders()])
+        return Material(TorchWheel(self.raw_wheel()), search, record, self._facts.source.commit)
+
+    def library_folders(self) -> list[Path]:
+        return self.builder.library_folders()
+
+    def _compile(self, folder: Path) -> store.Stored:
+        tree = self._recipe.tree
+        with files.locked(tree.root):
+            tree.source.mkdir(parents=True, exist_ok=True)
+            if ended := self.builder.end_leftovers():
+                events.step("compile", f"ended {ended} processes that a killed run left working")
+            state = TreeState.load(tree)
+            if state.running_since:
+                events.step("compile", "carrying on where the last run stopped")
+            state.drop_half_written()
+            self._bring_up_to_date(state)
+            wheel = compile_wheel(self._plan, self._recipe, self.builder, state)
+            return store.Stored(Path(shutil.move(wheel, folder)))
+
+    def _bring_up_to_date(self, state: TreeState) -> None:
+        source = self._recipe.tree.source
+        git = checkout.check_out(
+            self._workspace.assembly, self._commit, source, [self._plan.version]
+        )
+        changes = checkout.changes(git, state.commit or self._commit, self._commit)
+        if changes is None or any(affects_configure(status, path) for status, path in changes):
+            state.configured = None
+        state.commit = self._commit
+        checkout.remove_untracked(git, catalog.copied())

@@ -1,0 +1,78 @@
+"""The tasks that work on any torch wheel, wherever it was built."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchkiln.builders import machine
+from torchkiln.model.config import Config
+from torchkiln.model.plan import Packing
+from torchkiln.model.versions import build_tag
+from torchkiln.model.workspace import Workspace
+from torchkiln.repack.closure import Search
+from torchkiln.repack.libtorch import cut_libtorch
+from torchkiln.repack.shelves import Folder, shelves_at
+from torchkiln.repack.wheel import Stamp, repack_wheel
+from torchkiln.support import events
+from torchkiln.support.errors import Failure, refusal
+from torchkiln.verify import smoke as smoking
+from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
+from torchkiln.workflows.finish import require_writable
+from torchkiln.workflows.result import Result
+
+
+@reading_wheels()
+def repack(path: Path, libs: Sequence[Path], config: Config, out: Path, result: Result) -> None:
+    settings = config.wheel
+    if settings.cuda_libs == "static":
+        message = "A finished wheel cannot be linked statically: that takes a compile."
+        raise refusal("flags-conflict", message, "Use --cuda-libs bundle, pip or system.")
+    require_writable(out)
+    wheel = _linux_wheel(path)
+    packing = Packing(settings.cuda_libs, settings.exclude, settings.glibc)
+    stamp = Stamp(settings.version, settings.label, settings.version and build_tag(settings.label))
+    events.step("repack", f"{path.name}, with --cuda-libs {packing.cuda_libs}")
+    artifact, findings = repack_wheel(wheel, _search(libs), packing, stamp, out, {})
+    events.report(*findings)
+    result.add_wheel(artifact, wheel.numpy)
+
+
+@reading_wheels()
+def libtorch(path: Path, libs: Sequence[Path], out: Path, result: Result) -> None:
+    require_writable(out)
+    wheel = _linux_wheel(path)
+    events.step("libtorch", path.name)
+    artifact, findings = cut_libtorch(wheel, _search(libs), out)
+    events.report(*findings)
+    result.artifacts.append(artifact)
+
+
+@reading_wheels()
+def smoke(
+    path: Path, config: Config, require_gpu: bool, workspace: Workspace, result: Result
+) -> None:
+    wheel = _linux_wheel(path)
+    if wheel.target.platform != machine.this_platform():
+        message = f"{path.name} is for {wheel.target.platform}, and cannot be run here."
+        raise refusal("platform-foreign", message, f"Run smoke on {wheel.target.platform}.")
+    trial = smoking.Trial(config.build.arch, require_gpu, machine.local_gpus())
+    result.checks, findings = smoking.smoke(wheel, trial, workspace)
+    if any(check.status == "failed" for check in result.checks):
+        raise Failure(*findings)
+    events.report(*findings)
+
+
+def _linux_wheel(path: Path) -> TorchWheel:
+    wheel = TorchWheel(path)
+    if not wheel.target.platform.startswith("linux-"):
+        message = (
+            f"This release of torchkiln handles Linux wheels only, not {wheel.target.platform}."
+        )
+        raise refusal("not-supported", message, "Give a Linux wheel.")
+    return wheel
+
+
+def _search(libs: Sequence[Path]) -> Search:
+    named = [Path(part) for part in os.environ.get("LD_LIBRARY_PATH", "").split(":") if part]
+    system = [Folder(folder) for folder in [*named, *machine.system_library_folders()]]
+    return Search([shelf for path in libs for shelf in shelves_at(path)], system)

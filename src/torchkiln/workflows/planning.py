@@ -1,0 +1,54 @@
+"""Resolves and plans a config, and the stages that need only the source."""
+
+from torchkiln.model.config import Config
+from torchkiln.model.facts import Facts
+from torchkiln.model.workspace import Workspace
+from torchkiln.plan.decide import decide
+from torchkiln.source.assemble import Until, assemble
+from torchkiln.source.checkout import check_out, tag_name
+from torchkiln.support import events, files
+from torchkiln.support.errors import Refusal
+from torchkiln.workflows.resolve import resolve
+from torchkiln.workflows.result import Result
+
+
+def plan(config: Config, workspace: Workspace, result: Result, will_build: bool = False) -> Facts:
+    """Refuses the whole matrix if any of it cannot work. A release is cloned only for a compile,
+    and only once its preflight has passed."""
+    for must_clone in (False, True):
+        facts = result.facts = resolve(config, workspace, must_clone)
+        result.plans, findings = decide(config, facts)
+        compiles = any(each.recipe for each in result.plans)
+        if facts.source.mirror and compiles and facts.patches:
+            try:
+                assemble(facts, config.source.skip_submodules, Until.PATCH)
+            except Refusal as misfit:
+                findings += misfit.findings
+        if any(finding.severity == "error" for finding in findings):
+            raise Refusal(*findings)
+        if facts.source.mirror or not (compiles and will_build):
+            break
+    events.report(*findings)
+    return facts
+
+
+def prepare_source(
+    config: Config, workspace: Workspace, result: Result, until: Until, tags: bool = False
+) -> None:
+    """Leaves a checkout to look at. A build tree is not used: going back in it would cost its
+    objects."""
+    facts = result.facts = resolve(config, workspace, must_clone=True)
+    commit = assemble(facts, config.source.skip_submodules, until)
+    versions = (
+        list(dict.fromkeys(each.version for each in decide(config, facts)[0])) if tags else []
+    )
+    folder = workspace.checkout(facts.source.commit)
+    with files.locked(folder):
+        git = check_out(workspace.assembly, commit, folder, versions)
+    result.outputs = {
+        "checkout": str(folder),
+        "commit": commit,
+        "tree": git("rev-parse", "HEAD^{tree}"),
+    }
+    if versions:
+        result.outputs["tag"] = " ".join(map(tag_name, versions))

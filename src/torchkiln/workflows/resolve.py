@@ -1,0 +1,105 @@
+"""Gathers the facts that a plan is made from."""
+
+from dataclasses import replace
+from pathlib import Path
+from re import fullmatch
+
+from torchkiln.builders import machine
+from torchkiln.catalog import build, releases
+from torchkiln.model.config import Config
+from torchkiln.model.facts import BaseWheel, Facts, Patch, Source, Tree
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.results import warning
+from torchkiln.model.workspace import Workspace
+from torchkiln.source import origin, tree
+from torchkiln.source.git import Repository
+from torchkiln.source.mirror import HEAD
+from torchkiln.source.patch_files import read_patches
+from torchkiln.support import events, files
+from torchkiln.support.errors import refusal
+from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
+
+
+def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
+    settings = config.source
+    if not settings.commit and not settings.url:
+        raise refusal(
+            "commit-missing",
+            "Nothing says what to build.",
+            "Pass --commit, as in --commit v2.0.0, or --source, or a --config that has one.",
+        )
+    release = None if must_clone or settings.url else releases.release_at(settings.commit or "")
+    # What is quick to refuse comes before a clone that may take minutes.
+    base_wheel = _base_wheel(config.build.base_wheel)
+    patches = _patches(config, workspace, releases.top_level())
+    source = _from_catalog(config, release) if release else _from_clone(config, workspace)
+    if source.mirror and patches:
+        top_level = tree.top_level(Repository(source.mirror), source.commit)
+        patches = _patches(config, workspace, top_level)
+    replacements = sorted(settings.replace_submodules.items())
+    return Facts(
+        source=source,
+        patches=patches,
+        substitutes=tuple(origin.substitute(p.strip("/"), to, workspace) for p, to in replacements),
+        base_wheel=base_wheel,
+        machine=machine.survey(config.build.cuda_home, config.build.env),
+        workspace=workspace,
+    )
+
+
+def pin_file(config: Config, workspace: Workspace) -> Path:
+    """Holds the commit of an unfinished build, whose branch may move before it is resumed."""
+    tools = config.build.model_copy(update={"jobs": None, "route": "auto"})
+    return workspace.pin(fingerprint(config.source.url, config.source.commit, config.matrix, tools))
+
+
+def _from_catalog(config: Config, release: str) -> Source:
+    facts = Tree(release, build.has_setup_command(release), can_use_mkl=True)
+    commit = releases.commits()[release]
+    return Source(
+        releases.upstream(), config.source.commit or HEAD, commit, facts, release, True, None
+    )
+
+
+def _from_clone(config: Config, workspace: Workspace) -> Source:
+    url, ref = config.source.url or releases.upstream(), config.source.commit or HEAD
+    found = origin.fetch(url, ref, workspace)
+    pin = pin_file(config, workspace)
+    pinned = pin.read_text() if pin.exists() else found.commit
+    if (
+        pinned != found.commit
+        and origin.has_history(url)
+        and Repository(found.repository).find(f"{pinned}^0")
+    ):
+        events.report(
+            warning(
+                "commit-pinned",
+                f"{ref} has moved on, but an unfinished build of it continues at {pinned[:12]}.",
+                f"To build the new commit instead, pass --commit {found.commit}.",
+            )
+        )
+        found = replace(found, commit=pinned)
+    git = Repository(found.repository)
+    tags = git("tag", "--points-at", found.commit).split()
+    tagged = [tag[1:] for tag in tags if fullmatch(r"v\d+\.\d+\.\d+", tag)]
+    known = releases.release_at(found.commit)
+    release = ref[1:] if ref[1:] in tagged else known or next(iter(tagged), None)
+    # Upstream's own tags outrank the catalog; anyone else's prove nothing.
+    is_official = bool(release) and (release == known or url == releases.upstream())
+    facts = tree.read_tree(git, found.commit)
+    return Source(url, ref, found.commit, facts, release, is_official, found.repository)
+
+
+def _patches(config: Config, workspace: Workspace, top_level: list[str]) -> tuple[Patch, ...]:
+    if not config.source.patches:
+        return ()
+    with files.scratch(workspace.scratch) as scratch:
+        return read_patches(config.source.patches, Repository(scratch).prepare(), top_level)
+
+
+def _base_wheel(path: Path | None) -> BaseWheel | None:
+    if not path:
+        return None
+    with reading_wheels():
+        wheel = TorchWheel(path)
+        return BaseWheel(path, str(wheel.version), wheel.target, wheel.identity)

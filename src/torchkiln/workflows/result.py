@@ -1,0 +1,24 @@
+"""What a task has to show. It is filled in along the way, so a failed task shows it too."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchkiln.model.facts import Facts
+from torchkiln.model.plan import Plan
+from torchkiln.model.results import Artifact, Check
+
+
+@dataclass
+class Result:
+    facts: Facts | None = None
+    plans: list[Plan] = field(default_factory=list)
+    artifacts: list[Artifact] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    # What follows `pip install` for each wheel.
+    install: dict[Path, list[str]] = field(default_factory=dict)
+    # What a stage task made, by name.
+    outputs: dict[str, str] = field(default_factory=dict)
+
+    def add_wheel(self, wheel: Artifact, numpy: str) -> None:
+        self.artifacts.append(wheel)
+        self.install[wheel.path] = [str(wheel.path), *([] if numpy == "numpy" else [numpy])]

@@ -1,0 +1,15 @@
+"""`invoke --list` shows these. A stage runs the earlier ones that are missing. Add yours below."""
+
+from torchkiln.cli.tasks import (  # noqa: F401, I001
+    plan,  # what build would do, and why
+    clone,  # a URL, folder or archive becomes a commit in the mirror
+    patch,  # your patches become commits on top of it
+    sync_submodules,  # submodules are fetched, verified and patched
+    tag,  # the result is tagged with the wheel's version
+    image,  # the toolchain and the build's Python are made ready
+    compile,  # PyTorch's own build runs, and gives a raw wheel
+    repack,  # the wheel gets every library that it needs
+    smoke,  # it is installed in a fresh environment and tried
+    build,  # all of the above, or a graft where that will do
+    libtorch,  # the C++ distribution is cut from a wheel
+)
