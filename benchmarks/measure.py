@@ -65,7 +65,6 @@ def judge(rows: list[tuple[str, float, str, float]]) -> None:
     for name, figure, relation, target in rows:
         is_met = figure >= target if relation == ">=" else figure <= target
         missed |= not is_met
-        print(
-            f"{name:48} {figure:8.2f}  target {relation} {target:<5g} {'met' if is_met else 'MISSED'}"
-        )
+        verdict = "met" if is_met else "MISSED"
+        print(f"{name:48} {figure:8.2f}  target {relation} {target:<5g} {verdict}")
     sys.exit(missed)

@@ -2,9 +2,9 @@
 
 import os
 import sys
-import time
 from collections import deque
 from dataclasses import replace
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from torchkiln.model.results import Finding
@@ -63,7 +63,7 @@ class Console(events.Listener):
         self._print(heading, _COLOURS[finding.severity], "\n    ".join(lines))
 
     def progress(self, label: str, done: int, total: int, unit: events.Unit) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if label != self._label or done < self._samples[-1][1]:
             self.close()
             self._label, self._samples, self._last_line = label, deque(), now

@@ -189,7 +189,7 @@ class _Inflater:
         try:
             limit = min(CHUNK, self._member.size + 1)
             return b"" if self._engine.eof else self._engine.decompress(packed, limit)
-        except isal_zlib.error as problem:
+        except igzip_lib.IsalError as problem:  # type: ignore[misc]
             raise self._member.damaged(str(problem)) from None
 
 

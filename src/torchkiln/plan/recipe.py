@@ -46,7 +46,7 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
     folders += [*facts.machine.tool_folders, *_SYSTEM_PATH]
     surroundings = {
         "HOME": str(build_tree.home),
-        "LC_ALL": "C.UTF-8",
+        "LC_CTYPE": "C.UTF-8",
         "PYTHONUNBUFFERED": "1",
         "MAX_JOBS": str(config.build.jobs or _jobs(facts, version, target)),
         **facts.machine.network_env,

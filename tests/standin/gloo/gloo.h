@@ -1,0 +1,3 @@
+#include <inner.h>
+
+#define GLOO_ANSWER (40 + INNER_ANSWER)

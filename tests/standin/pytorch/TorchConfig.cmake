@@ -1,0 +1,3 @@
+get_filename_component(TORCH_INSTALL_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+set(TORCH_INCLUDE_DIRS "${TORCH_INSTALL_PREFIX}/include")
+set(TORCH_LIBRARIES "${TORCH_INSTALL_PREFIX}/lib/libtorch_cpu.so")

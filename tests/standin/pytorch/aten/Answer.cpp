@@ -1,0 +1,3 @@
+#include <gloo.h>
+
+extern "C" int answer() { return GLOO_ANSWER; }
