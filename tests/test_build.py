@@ -155,9 +155,10 @@ def test_a_broken_toolchain_is_refused(kiln, flags):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_carries_on_after_being_stopped(kiln, own_standin, tmp_path, how):
     started, gate = tmp_path / "started", tmp_path / "gate"
-    script = f"echo $$ > {started}.new; mv {started}.new {started}; until [ -e {gate} ]; do sleep 0.1; done\n"
-    pause = "add_custom_target(pause ALL sh ${CMAKE_SOURCE_DIR}/pause.sh DEPENDS _C)\ninstall(TARGETS _C"
-    changes = {"pause.sh": script, "CMakeLists.txt": ("install(TARGETS _C", pause)}
+    script = f"""echo $$ > {started}.new; mv {started}.new {started}
+        until [ -e {gate} ]; do sleep 0.1; done"""
+    pause = "add_custom_target(pause ALL sh ../pause.sh DEPENDS torch_python)\ninstall(FILES"
+    changes = {"pause.sh": script, "CMakeLists.txt": ("install(FILES", pause)}
     commit = standins.commit(own_standin.path, changes)
     flags = ["--source", own_standin.url, "--commit", "main", *CPU, "--no-smoke"]
     child = subprocess.Popen([BIN / "torchkiln", "build", *flags])

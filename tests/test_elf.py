@@ -58,7 +58,8 @@ def random_binary(rng, folder, is_program):
         subprocess.run([*argv, *flags], input=code, text=True, check=True)
     else:
         library(path, code, [dependency], flags)
-    if rng.random() < 0.3:
+    # patchelf would overwrite the name lib64, which shares the end of that path.
+    if rng.random() < 0.3 and "/lib64" not in str(flags):
         subprocess.run(
             ["patchelf", "--add-rpath", "/secret/" + "x" * 300 + "/lib", path], check=True
         )

@@ -51,7 +51,7 @@ def test_bundles_the_whole_closure_and_beats_a_decoy(kiln, kit, tmp_path, way):
     assert {
         name.removeprefix("torch/lib/")
         for name in set(names(run.wheel)) - set(names(raw))
-        if ".so" in name
+        if name.startswith("torch/lib/")
     } == BUNDLED
     decoy = cudakit.toolkit(tmp_path / "decoy", answer=13) / "lib64"
     assert python(ASK, site) == python(ASK, site, LD_LIBRARY_PATH=decoy) == "4242"
@@ -252,7 +252,7 @@ def test_a_program_builds_against_libtorch(kiln, kit, tmp_path):
     files = {
         "torch/include/torch/torch.h": "int answers();",
         "torch/lib/libtorch_python.so": library(tmp_path / "libtorch_python.so"),
-        "torch/share/cmake/Torch/TorchConfig.cmake": 'set(TORCH "${CMAKE_CURRENT_LIST_DIR}/../../..")',
+        "torch/share/cmake/Torch/TorchConfig.cmake": "set(TORCH ${Torch_DIR}/../../..)",
     }
     run = kiln("libtorch", "--wheel", cudakit.raw_wheel(toolkit, tmp_path / "raw", files))
     assert run.wheel.name == "libtorch-shared-with-deps-2.0.0+cu117.zip"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 
 from torchkiln.catalog.rows import Row, load, matches
+from torchkiln.model.target import numbers
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,8 @@ def is_pip_folder(folder: str, cuda: str) -> bool:
 
 
 def _folders(row: Row, cuda: str) -> list[str]:
-    major = cuda.partition(".")[0]
-    if row.get("toolkit") and int(major) >= load("libraries")["shared-folder-from"]:
-        return [f"nvidia/cu{major}/lib"]
+    if row.get("toolkit") and numbers(cuda) >= (load("libraries")["shared-folder-from"],):
+        return [f"nvidia/cu{numbers(cuda)[0]}/lib"]
     return list(row["folders"])
 
 

@@ -37,7 +37,10 @@ def _task(name: str, flags: Sequence[str], summary: str, example: str) -> Task[A
             key.replace("_", "-"): v for key, v in values.items() if v not in (None, False, [])
         }
         argv = context.config.get("torchkiln_argv", sys.argv[1:])
-        if code := execute(name, given, context.config.run.dry, _tasks_in(argv)):
+        chain = _tasks_in(argv)
+        if len(chain) > 1 and "--json" in argv:
+            given["json"] = True  # It went to a later task, which will not run.
+        if code := execute(name, given, context.config.run.dry, chain):
             raise Exit(code=code)
 
     # Invoke takes a flag's type from its default. With None, a hash such as 0123456 stays text.

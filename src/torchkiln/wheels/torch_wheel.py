@@ -52,7 +52,7 @@ class TorchWheel(Wheel):
         if VERSION_FILE not in self.members:
             raise refusal(
                 "wheel-not-torch",
-                f"{path.name} is a wheel of {self.name}, not of torch: it has no {VERSION_FILE}.",
+                f"{path.name} is no torch wheel: it has no {VERSION_FILE}.",
                 "Give a torch wheel.",
             )
         try:

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from setuptools import Distribution, find_packages, setup
+from setuptools import Extension, find_packages, setup
 
 root = Path(__file__).parent.resolve()
 build = root / "build"
@@ -22,7 +22,6 @@ if not (build / "CMakeCache.txt").exists():
     options["CMAKE_INSTALL_PREFIX"] = root / "torch"
     options["PYTHON_EXECUTABLE"] = sys.executable
     options["PYTHON_INCLUDE_DIR"] = sysconfig.get_path("include")
-    options["PYTHON_SUFFIX"] = sysconfig.get_config_var("EXT_SUFFIX")
     defines = [f"-D{name}={value}" for name, value in options.items()]
     subprocess.check_call(["cmake", "-GNinja", *defines, str(root)], cwd=build)
 subprocess.check_call(["ninja", "install", "-j", os.environ["MAX_JOBS"]], cwd=build)
@@ -36,17 +35,17 @@ commit = subprocess.getoutput("git rev-parse HEAD").splitlines()[-1]
 (root / "torch" / "version.py").write_text(
     f"__version__ = {version!r}\ncuda = {cuda!r}\ngit_version = {commit!r}\n"
 )
-
-
-class Binary(Distribution):
-    def has_ext_modules(self):
-        return True
-
-
+stub = Extension(
+    "torch._C",
+    ["torch/csrc/stub.c"],
+    libraries=["torch_python"],
+    library_dirs=["torch/lib"],
+    extra_link_args=["-Wl,-rpath,$ORIGIN/lib"],
+)
 setup(
     name="torch",
     version=version,
-    distclass=Binary,
+    ext_modules=[stub],
     packages=find_packages(include=["torch", "torch.*"]),
-    package_data={"torch": ["*.so", "lib/*.so", "include/c10/core/*.h", "share/cmake/Torch/*"]},
+    package_data={"torch": ["lib/*.so", "include/c10/core/*.h", "share/cmake/Torch/*"]},
 )

@@ -35,4 +35,4 @@ static PyMethodDef methods[] = {
     {nullptr}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C", nullptr, -1, methods};
 
-PyMODINIT_FUNC PyInit__C() { return PyModule_Create(&definition); }
+extern "C" PyObject* initModule() { return PyModule_Create(&definition); }
