@@ -38,6 +38,14 @@ def install(packages: list[str]) -> None:
         subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True)
 
 
+def mirror() -> str:
+    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
+    found = re.search(r"^bookworm (\S+)", subprocess.check_output(query, text=True), re.MULTILINE)
+    if not found:
+        sys.exit("This needs Debian 12: apt knows no mirror for bookworm.")
+    return found[1]
+
+
 def wrong_archives() -> list[str]:
     return [
         name
@@ -52,14 +60,10 @@ def get_archives() -> None:
     if not wrong_archives():
         return
     FOLDER.mkdir(parents=True, exist_ok=True)
-    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
-    mirror = re.search(r"^bookworm (\S+)", subprocess.check_output(query, text=True), re.MULTILINE)
-    if not mirror:
-        sys.exit("This needs Debian 12: apt knows no mirror for bookworm.")
     with tempfile.TemporaryDirectory() as private:
         sources = Path(private, "sources.list")
         sources.write_text(
-            "".join(f"deb-src {mirror[1]} {s} main\n" for s in ("bookworm", "trixie"))
+            "".join(f"deb-src {mirror()} {s} main\n" for s in ("bookworm", "trixie"))
         )
         Path(private, "lists", "partial").mkdir(parents=True)
         apt = ["apt-get", "-qq", f"-oDir::Etc::sourcelist={sources}", "-oDir::Etc::sourceparts=-"]

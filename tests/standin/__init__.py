@@ -61,7 +61,8 @@ class StandIn:
 
     def flat_copy(self, folder):
         """The release with its submodules' files, as one plain repository."""
-        git(self.root, "clone", "-q", "--recursive", "-b", f"v{self.release}", self.path, folder)
+        clone = ["-c", "advice.detachedHead=false", "clone", "-q", "--recursive"]
+        git(self.root, *clone, "-b", f"v{self.release}", self.path, folder)
         for path in sorted(folder.rglob(".git"), reverse=True):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         git(folder, "init", "-q")

@@ -259,6 +259,7 @@ def check_extension():
     abi = "-D_GLIBCXX_USE_CXX11_ABI=%d" % api("compiled_with_cxx11_abi")()
     argv = [spec["cxx"], spec["cxx_standard"], abi, "-shared", "-fPIC", "-w", "extension.cpp"]
     argv += ["-I", os.path.join(root, "include"), "-L", os.path.join(root, "lib"), "-lc10"]
+    argv += ["-Xlinker", "-rpath", "-Xlinker", os.path.join(root, "lib")]
     compiler = subprocess.Popen(argv + ["-o", "extension.so"], stderr=subprocess.PIPE)
     errors = compiler.communicate()[1].decode("utf-8", "replace")
     expect(compiler.returncode == 0, errors[:600])
