@@ -82,6 +82,7 @@ def kiln(capsys):
         body = json.loads(out)
         assert (body["schema"], body["ok"]) == (1, code == 0)
         assert all(each["fix"] for each in body["findings"] if each["severity"] == "error")
+        assert "internal-error" not in stderr, stderr
         return Run(code, body, stderr)
 
     return run

@@ -223,3 +223,25 @@ def test_a_cuda_build_holds_its_kernels_and_its_runtime(kiln, tmp_path):
         )
         assert "lacks sm_86" in strict.said("check-failed")
     assert "cuDNN" in kiln("build", *flags, "--env", "USE_CUDNN=1").said("feature-off")
+
+
+def test_a_changed_library_is_bundled_anew(kiln, flags, tmp_path):
+    helper = wheelkit.library(tmp_path / "lib" / "libhelper.so.1", 'char *v = "first";')
+    flags += ["--no-smoke", "--env", f"LDFLAGS=-Wl,--no-as-needed,-rpath,{helper.parent} {helper}"]
+    assert "licence-missing" in kiln("build", *flags).ok.ids("warning")
+    standins.write(helper.parent, {"LICENSE": "text"})
+    assert "licence-missing" not in kiln("build", *flags).ok.ids("warning")
+    wheelkit.library(helper, 'char *v = "second";')
+    site = wheelkit.unpack(kiln("build", *flags).wheel, tmp_path / "site")
+    assert b"second" in (site / "torch" / "lib" / helper.name).read_bytes()
+
+
+def test_a_pin_does_not_hold_on_to_a_broken_commit(kiln, own_standin):
+    standins.commit(own_standin.path, {"setup.py": ("import json", "raise SystemExit(3)")})
+    local, remote = (["--source", source, *CPU] for source in (own_standin.path, own_standin.url))
+    assert kiln("compile", *local).code == kiln("compile", *remote).code == 1
+    mend = standins.commit(own_standin.path, {"setup.py": ("raise SystemExit(3)", "import json")})
+    assert mend[:7] in kiln("plan", *local).target["version"]
+    assert f"--commit {mend}" in kiln("plan", *remote).said("commit-pinned")
+    assert kiln("build", *remote, "--commit", mend, "--no-smoke").ok
+    assert mend[:7] in kiln("plan", *remote).target["version"]

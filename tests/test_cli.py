@@ -108,11 +108,14 @@ def test_a_bad_config_says_where_and_why(kiln, tmp_path, old, new, id, words):
         (["--cuda", "cpu", "--env", "USE_CUDA=1"], "env-contradiction"),
         (["--require-gpu", "--no-smoke"], "flags-conflict"),
         (["--out", "/dev/null/dist"], "out-unusable"),
+        (["--patch", "~nobody-here/a.patch"], "patch-missing"),
+        (["--cuda", "cpu", "--image", "a"], "not-supported"),
         (["--comit", "main"], "usage"),
     ],
 )
 def test_bad_flags_are_refused(kiln, flags, id):
-    kiln("build", "--commit", "v2.0.0", *flags).refused(id)
+    for task in ("plan", "build"):
+        kiln(task, "--commit", "v2.0.0", *flags).refused(id)
 
 
 def test_a_ref_never_reaches_git_as_an_option(kiln):

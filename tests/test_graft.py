@@ -133,6 +133,20 @@ def test_nothing_is_dropped_in_silence(graft):
     assert "torch/ao/experimental/a.py, torch/no_package/a.py" in run.said("graft-not-shipped")
 
 
+def test_patches_that_reach_nothing_get_a_warning(graft):
+    assert "graft-changes-nothing" in graft(changed("test/test_nn.py")).ok.ids("warning")
+
+
+def test_a_base_wheel_is_held_to_the_gpus_that_were_asked_for(kiln, tmp_path):
+    write(tmp_path, {"a.patch": PATCH})
+    flags = [*FLAGS, "--patch", "a.patch", "--base-wheel"]
+    base = torch_wheel(tmp_path, FILES, "11.7", "2.0.0")
+    assert kiln("plan", *flags, base, "--gpu", "L4").target["arch"] == ["8.6"]
+    assert "built by torchkiln" in kiln("plan", *flags, kiln("build", *flags, base).wheel).refused(
+        "base-wheel-mismatch"
+    )
+
+
 def test_refusals_are_those_of_the_compile_route(graft, tmp_path):
     said = graft(PATCH.replace("return 1", "return 3")).refused("patch-does-not-fit")
     assert "torch/nn/module.py: hunk 1" in said

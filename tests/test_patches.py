@@ -118,6 +118,7 @@ def test_already_applied_is_told_apart(kiln, standin, tmp_path, changes):
         ("Dear colleague,\n", "patch-unreadable"),
         (b"\xff\xfe-\0-", "patch-unreadable"),
         ("--- a/setup.py\n+++ b/setup.py\n@@ -1,3 +1,3 @@\n cut\n", "patch-unreadable"),
+        ("--- /dev/null\n+++ b/a\n@@ -0,0 +1 @@\n+x\n+added by hand\n", "patch-unreadable"),
         ("--- /dev/null\n+++ b/../outside\n@@ -0,0 +1 @@\n+x\n", "patch-unreadable"),
     ],
 )
@@ -134,3 +135,21 @@ def test_all_missing_patches_are_named_at_once(kiln, tmp_path):
     assert f"{tmp_path}/two" in said
     (tmp_path / "folder").mkdir()
     kiln("build", "--commit", "main", "--patch", "folder").refused("patch-missing")
+
+
+@pytest.mark.parametrize("name", ["test", "torch"])
+def test_a_working_folder_is_not_taken_for_one_of_the_trees(kiln, standin, work, tmp_path, name):
+    standin.flat_copy(tmp_path / "original")
+    commit(work, PLUS_ONE | {"aten/New.cpp": "int x;\n"})
+    wanted = git(work, "rev-parse", "HEAD^{tree}")
+    work.rename(tmp_path / name)
+    subprocess.run(f"diff -ruN -x .git original {name} > a.patch", shell=True, check=False)
+    assert tree(kiln, standin, "a.patch") == wanted
+    subprocess.run(f"diff -ru -x .git original {name} > b.patch", shell=True, check=False)
+    assert "New.cpp" in kiln("patch", *standin.flags, "--patch", "b.patch").said("patch-incomplete")
+
+
+def test_a_patch_without_context_lands_where_it_says(kiln, standin, work, tmp_path):
+    commit(work, {ANSWER: ("<gloo.h>\n", "<gloo.h>\n#include <new>\n")})
+    git(work, "diff", "-U0", "HEAD~", f"--output={tmp_path}/a.patch")
+    assert tree(kiln, standin, "a.patch") == git(work, "rev-parse", "HEAD^{tree}")

@@ -10,6 +10,7 @@ from torchkiln.builders import machine
 from torchkiln.catalog import cuda, gpus, releases
 from torchkiln.model.arch import Arch, parse_list, spell
 from torchkiln.model.facts import Compiler, Machine, Toolkit
+from torchkiln.support.process import Outcome
 
 GIB = 1 << 30
 GCC = {
@@ -39,7 +40,9 @@ def test_defaults_come_from_the_era(plan):
     target = plan().ok.target
     assert (target["name"], target["route"], target["builder"]) == ("3.9-cu117", "compile", "host")
     assert target["arch"] == ["3.7", "5.0", "6.0", "7.0", "7.5", "8.0", "8.6"]
-    assert {"numpy<2", "cmake<4", "setuptools<70", "mkl-static"} < set(target["build_requires"])
+    assert {"numpy<2", "cmake<4", "setuptools<70", "mkl-static==2022.2.1"} < set(
+        target["build_requires"]
+    )
     wanted = {"CXX": "/x/g++-11", "_GLIBCXX_USE_CXX11_ABI": "0", "PYTORCH_BUILD_VERSION": "2.0.0"}
     assert wanted.items() < target["env"].items()
     newest = plan("--cuda", "cpu", commit="v2.14.1").ok.target
@@ -118,6 +121,7 @@ def test_a_foreign_platform_is_not_compiled_for(plan):
 def test_secrets_are_masked(plan):
     run = plan("--env", "MY_TOKEN=hunter2", "--env", "MIRROR=https://me:hunter2@example.invalid/x")
     assert "hunter2" not in str(run.ok.body)
+    assert "hunter2" not in str(plan("--env", "CXXFLAGS=-O2 -DAPI_TOKEN=hunter2").ok.body)
 
 
 @pytest.mark.parametrize(
@@ -212,3 +216,12 @@ def test_gpu_names(name, chips):
 
 def test_architecture_spellings():
     assert spell(parse_list("86;sm_90a compute_120, 8.6+ptx")) == "8.6+PTX 9.0a 12.0+PTX"
+
+
+def test_a_driver_that_gives_no_capability_is_asked_for_the_name(monkeypatch):
+    def nvidia_smi(argv, **_):
+        knows = "--query-gpu=name" in argv
+        return Outcome(0, ("GeForce GT 710",)) if knows else Outcome(2, ("not a valid field",))
+
+    monkeypatch.setattr(machine.process, "run", nvidia_smi)
+    assert machine.local_gpus() == (Arch(3, 5),)

@@ -273,3 +273,21 @@ def test_a_program_builds_against_libtorch(kiln, kit, tmp_path):
     subprocess.run(["cmake", "-Suser", "-Bbuild", f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
     subprocess.run(["cmake", "--build", "build"], check=True)
     subprocess.run([tmp_path / "build" / "user"], check=True)
+
+
+def test_files_below_data_are_repacked_where_they_are_installed(kiln, tmp_path):
+    top = library(tmp_path / "libtop.so", flags=["-Wl,-rpath,/build/machine"])
+    files = {
+        "torch-1.13.1.data/platlib/torch/lib/libtop.so": top,
+        "torch-1.13.1.data/scripts/a": top,
+    }
+    wheel = kiln("repack", "--wheel", torch_wheel(tmp_path, files), "--label", "a").wheel
+    assert [name for name in names(wheel) if ".data/" in name] == [
+        "torch-1.13.1+cpu.a.data/scripts/a"
+    ]
+    assert search_paths(unpack(wheel, tmp_path / "site") / "torch" / "lib" / "libtop.so") == []
+
+
+def test_a_rocm_wheel_is_not_relabelled_as_cpu(kiln, tmp_path):
+    wheel = torch_wheel(tmp_path, {"torch/version.py": "cuda = None\nhip = '5.4'\n"})
+    kiln("repack", "--wheel", wheel).refused("not-supported")

@@ -218,3 +218,26 @@ def test_a_deleted_mirror_and_a_stale_lock_cost_nothing_but_time(kiln, standin, 
     (first.checkout / ".git" / "index.lock").touch()
     (first.checkout / INNER_H).unlink()
     assert (kiln("tag", *standin.flags).checkout / INNER_H).exists()
+
+
+def test_an_edit_that_gitmodules_hides_is_still_refused(kiln, own_standin):
+    git(own_standin.path, "config", "-f", ".gitmodules", "submodule.deps/gloo.ignore", "dirty")
+    commit(own_standin.path, {})
+    write(own_standin.path, {f"{GLOO}/gloo.h": "edited"})
+    assert GLOO in kiln("clone", "--source", own_standin.path).refused("source-dirty")
+
+
+def test_a_leftover_in_gitmodules_is_no_submodule(kiln, own_standin):
+    git(own_standin.path, "config", "-f", ".gitmodules", "submodule.gone.path", "third_party/gone")
+    commit(own_standin.path, {})
+    assert (kiln("sync-submodules", "--source", own_standin.url).checkout / INNER_H).exists()
+
+
+def test_our_own_results_do_not_change_a_folder_source(kiln, standin, tmp_path, monkeypatch):
+    folder = standin.flat_copy(tmp_path / "plain")
+    shutil.rmtree(folder / ".git")
+    monkeypatch.setenv("TORCHKILN_HOME", str(folder / "home"))
+    flags = ["plan", "--source", folder, "--cuda", "cpu"]
+    tree = kiln(*flags).target["env"]["HOME"]
+    write(folder, {"dist/torch-1.13.1-cp39-cp39-linux_x86_64.whl": "wheel"})
+    assert kiln(*flags, "--wheel-version", "1.13.0.dev2").target["env"]["HOME"] == tree

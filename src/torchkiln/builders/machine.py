@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from torchkiln.catalog import gpus
 from torchkiln.model.arch import Arch
 from torchkiln.model.facts import Compiler, Machine, Toolkit
 from torchkiln.support import process
@@ -26,9 +27,14 @@ def this_platform() -> str:
 
 
 def local_gpus() -> tuple[Arch, ...]:
-    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    lines = process.run(query, timeout=_PROBE_SECONDS).tail
-    return tuple(sorted({Arch.parse(line) for line in lines if re.fullmatch(r"\d+\.\d", line)}))
+    def ask(field: str) -> tuple[str, ...]:
+        argv = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+        outcome = process.run(argv, timeout=_PROBE_SECONDS)
+        return outcome.tail if outcome.ok else ()
+
+    found = {Arch.parse(line) for line in ask("compute_cap") if re.fullmatch(r"\d+\.\d", line)}
+    # The drivers of the oldest cards do not know that field.
+    return tuple(sorted(found or {chip for name in ask("name") for chip in gpus.chips(name)}))
 
 
 def survey(cuda_home: Path | None, env: Mapping[str, str]) -> Machine:

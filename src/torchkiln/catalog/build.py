@@ -25,8 +25,8 @@ def requires(torch: str, cuda: str) -> list[str]:
     return [row["requirement"] for row in applying(load("build")["requires"], torch, cuda)]
 
 
-def mkl_requires() -> list[str]:
-    return list(load("build")["mkl-requires"])
+def mkl_requires(torch: str) -> list[str]:
+    return [row["requirement"] for row in applying(load("build")["mkl-requires"], torch, CPU)]
 
 
 def variables(torch: str, cuda: str) -> dict[str, str]:

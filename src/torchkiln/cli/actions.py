@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torchkiln.model.config import users_path
 from torchkiln.source.assemble import Until
 from torchkiln.support.errors import refusal
 from torchkiln.workflows import build, given_wheel, planning, settings
@@ -41,17 +42,19 @@ def perform(task: str, flags: Flags, result: Result) -> None:
         _on_given_wheel(task, flags, out, result)
         return
     config = settings.load_config(flags, here)
+    smokes = task != "repack" and "no-smoke" not in flags
+    delivery = build.Delivery(out, smokes, "require-gpu" in flags)
     if task in _SOURCE_STAGES:
         planning.prepare_source(config, workspace, result, _SOURCE_STAGES[task], task == "tag")
     elif task == "plan":
+        delivery.require_possible()
         planning.plan(config, workspace, result)
     elif task == "image":
         build.prepare_builders(config, workspace, result)
     elif task == "compile":
         build.compile_only(config, workspace, result)
     else:
-        smokes = task == "build" and "no-smoke" not in flags
-        build.build(config, workspace, build.Delivery(out, smokes, "require-gpu" in flags), result)
+        build.build(config, workspace, delivery, result)
 
 
 def _on_given_wheel(task: str, flags: Flags, out: Path, result: Result) -> None:
@@ -81,4 +84,4 @@ def _require_usable(flags: Flags) -> None:
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
+    return users_path(text, Path.cwd())

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -60,6 +61,12 @@ def conclude(task: str, as_json: bool, action: Callable[[Result], None]) -> int:
             fix = "Free some disk space" if is_full else "Check that path and its permissions"
             fix += ", then run the same command again. TORCHKILN_HOME moves the workspace."
             events.report(error("disk-full" if is_full else "os-error", f"{problem}.", fix))
+        except Exception as problem:
+            code = Failure.exit_code
+            fix = "This is a fault in torchkiln: please report it. Finished work is kept."
+            frames = traceback.extract_tb(problem.__traceback__)[-4:]
+            places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+            events.report(error("internal-error", repr(problem), fix, places))
         finally:
             console.close()
     if as_json:

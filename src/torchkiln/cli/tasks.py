@@ -30,6 +30,8 @@ def _task(name: str, flags: Sequence[str], summary: str, example: str) -> Task[A
     declared = {flag.replace("-", "_"): FLAGS[flag] for flag in [*flags, "json"]}
 
     def body(context: Context, **values: Any) -> None:
+        # Invoke turns the bytecode cache off, which would cost every run a second.
+        sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
         # Late, so that --help and --list stay quick.
         from torchkiln.cli.execute import execute
 

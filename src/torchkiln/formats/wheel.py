@@ -23,7 +23,11 @@ _LARGEST_TEXT = 64 << 20
 class Wheel:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.members = read_members(path)
+        # By where they are installed: these two folders are another spelling of the top.
+        self.members: dict[str, Member] = {}
+        for name, member in read_members(path).items():
+            member.name = re.sub(r"^[^/]+\.data/(purelib|platlib)/", "", name)
+            self.members[member.name] = member
         found = [name for name in self.members if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
         if len(found) != 1:
             raise FormatError(f"{path.name} is no wheel: it needs one .dist-info/METADATA")
@@ -66,7 +70,7 @@ class Wheel:
             record = {row[0]: row[1] for row in rows if len(row) > 1 and row[1]}
         except csv.Error as problem:
             raise FormatError(f"the RECORD of {self.path.name} cannot be read: {problem}") from None
-        if absent := sorted(record.keys() - self.members.keys()):
+        if absent := sorted(record.keys() - {m.info.filename for m in self.members.values()}):
             raise FormatError(f"{self.path.name} lacks {absent[0]}, which its RECORD lists")
         return record
 
@@ -79,7 +83,7 @@ class Wheel:
     def verify(self, member: Member, interest: int | None = None) -> None:
         """Checks a member against RECORD. Old official wheels leave some files out of it."""
         actual = record_hash(member.scan(interest))
-        recorded = self.record.get(member.name, "")
+        recorded = self.record.get(member.info.filename, "")
         if recorded.startswith("sha256=") and recorded.rstrip("=") != actual:
             raise FormatError(f"{member.name} does not match the RECORD of {self.path.name}")
 

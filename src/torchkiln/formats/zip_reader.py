@@ -22,6 +22,8 @@ _PACKED_CHUNK = 1 << 18
 # A cut is looked for from this far before the place of interest, and near the stream's end.
 _CUT_LEAD = 4 << 20
 _CUT_TAIL = 2 << 20
+_KEPT_AT_INTEREST = 1 << 16
+_KEPT_AT_END = 12 << 20
 _HEAD_SIZE = 64
 _WORTH_CUTTING = 16 << 20
 
@@ -49,6 +51,7 @@ class Member:
         self.is_executable = bool(info.external_attr >> 16 & 0o111)
         self._cut = _START
         self._head: bytes | None = None
+        self._kept: list[tuple[int, bytes]] = []
         self._sha256: bytes | None = None
 
     def packed(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
@@ -91,6 +94,8 @@ class Member:
         def read(offset: int, size: int) -> bytes:
             if offset >= self.size:
                 return b""
+            if kept := self._from_kept(offset, min(size, self.size - offset)):
+                return kept
             cut = self.cut_before(offset)
             if cut.plain not in cursors or cursors[cut.plain][1] > offset:
                 cursors[cut.plain] = self.chunks(cut), cut.plain, b""
@@ -106,6 +111,23 @@ class Member:
             yield read
         finally:
             cursors.clear()
+            self._kept.clear()
+
+    def _from_kept(self, offset: int, size: int) -> bytes:
+        parts = [
+            chunk[max(0, offset - start) : offset + size - start]
+            for start, chunk in self._kept
+            if start < offset + size
+        ]
+        return b"".join(parts) if sum(map(len, parts)) == size else b""
+
+    def _keep(self, start: int, chunk: bytes, interest: int) -> None:
+        """Saves inflating a long tail again for the tables at either of its ends."""
+        end = start + len(chunk)
+        if end > interest and (
+            start < interest + _KEPT_AT_INTEREST or end > self.size - _KEPT_AT_END
+        ):
+            self._kept.append((start, chunk))
 
     def scan(self, interest: int | None = None) -> bytes:
         """Checks the member once and gives its SHA-256. On the way it looks for a cut shortly
@@ -129,6 +151,8 @@ class Member:
                 crc = isal_zlib.crc32(chunk, crc)
                 window = (window + chunk[-deflate.WINDOW :])[-deflate.WINDOW :]
                 first = first or chunk
+                if interest:
+                    self._keep(inflater.position - len(chunk), chunk, interest)
                 self._head = self._head or chunk[:_HEAD_SIZE]
             position += len(packed)
             return first

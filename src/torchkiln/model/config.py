@@ -1,5 +1,6 @@
 """What the user asked for. A config file and the flags are both read into these values."""
 
+import os.path
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,6 +22,11 @@ from torchkiln.model.target import CPU
 
 def is_url(text: str) -> bool:
     return bool(re.match(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:", text))
+
+
+def users_path(text: str, base: Path) -> Path:
+    # Not pathlib's versions, which raise on an unknown ~user and on a loop of links.
+    return Path(os.path.realpath(base / os.path.expanduser(text)))  # noqa: PTH111
 
 
 def is_on(switch: str) -> bool:
@@ -79,7 +85,7 @@ def _archs(value: object) -> tuple[Arch, ...]:
 def _path(value: object, info: ValidationInfo) -> Path:
     assert info.context is not None
     base: Path = info.context["base"]
-    return (base / Path(_text(value)).expanduser()).resolve()
+    return users_path(_text(value), base)
 
 
 def _location(text: str, info: ValidationInfo) -> str:

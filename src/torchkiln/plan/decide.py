@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from torchkiln.catalog import cuda as cuda_catalog
+from torchkiln.model.arch import merge
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Packing, Plan, Recipe
@@ -52,6 +53,11 @@ def _plan(config: Config, facts: Facts, matrix: Matrix, target: Target) -> Plan:
     }
     if obstacle and matrix.arch and target.has_cuda:
         archs, reasons["arch"] = matrix.arch, "as asked"
+    elif facts.base_wheel and not obstacle:
+        # The catalog knows the official wheel, not this file: claim only what smoke will check.
+        cards = matrix.arch if target.has_cuda else ()
+        archs = merge(max(a for a in archs if a.runs_natively_on(card)) for card in cards)
+        reasons["arch"] = "what the base wheel must have, at least"
     recipe = choose_recipe(config, facts, target, archs) if obstacle else None
     packing = Packing(config.wheel.cuda_libs, config.wheel.exclude, config.wheel.glibc)
     version, tag = choose_version(config, facts, target, _contents(config, facts, recipe))

@@ -22,6 +22,12 @@ def preflight(config: Config, facts: Facts, plan: Plan) -> Iterator[Finding]:
             "Use --platform linux-x86_64 or linux-aarch64.",
         )
         return
+    if config.build.builder not in ("auto", "host") or config.build.image:
+        yield error(
+            "not-supported",
+            "This release of torchkiln has only the host builder.",
+            "Leave out --builder and --image; --cuda-home names a toolkit on this machine.",
+        )
     yield from _driver(config, plan)
     if plan.recipe:
         yield from _request(config, facts, plan)
@@ -58,12 +64,6 @@ def _request(config: Config, facts: Facts, plan: Plan) -> Iterator[Finding]:
             "platform-foreign",
             f"A {facts.machine.platform} machine cannot compile for {target.platform}.",
             f"Run the build on {target.platform}.",
-        )
-    if build.builder not in ("auto", "host") or build.image:
-        yield error(
-            "not-supported",
-            "This release of torchkiln has only the host builder.",
-            "Leave out --builder and --image; --cuda-home names a toolkit on this machine.",
         )
     if config.wheel.cuda_libs == "static":
         yield error(

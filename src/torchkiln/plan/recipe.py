@@ -31,7 +31,7 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
     features = _features(settings, target)
 
     wanted = [*tree.build_requires, *catalog.requires(version, target.cuda)]
-    wanted += catalog.mkl_requires() if "USE_MKL" in features else []
+    wanted += catalog.mkl_requires(version) if "USE_MKL" in features else []
     wanted += [] if tree.has_setup_command else ["build"]
     requires = _merged(wanted, target)
     environment = facts.workspace.environment(fingerprint(target.python, requires))

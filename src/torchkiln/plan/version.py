@@ -18,9 +18,10 @@ def base_version(config: Config, facts: Facts) -> str:
         return source.release
     # An archive's version.txt says 1.13.0a0 where the release is 1.13.1: only the user knows.
     if config.wheel.version:
-        stated = Version(config.wheel.version)
-        if stated.release[:2] == Version(source.tree.version).release[:2]:
-            return stated.public
+        stated, own = Version(config.wheel.version), Version(source.tree.version)
+        # Its other parts are stamped at the repack, where a change costs no compile.
+        if stated.release[:2] == own.release[:2] and stated.release != own.release:
+            return stated.base_version
     return source.tree.version
 
 

@@ -3,6 +3,7 @@
 import fnmatch
 import posixpath
 import re
+import shlex
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -65,10 +66,6 @@ class Closure:
     binaries: dict[str, Binary]
     # What the config's `exclude` leaves to the machine.
     excluded: set[str]
-
-    @property
-    def bundled(self) -> list[Binary]:
-        return [binary for _, binary in sorted(self.binaries.items()) if binary.shelf]
 
     @property
     def nvidia_left_out(self) -> set[str]:
@@ -281,7 +278,10 @@ class _Walk:
         other_way = (
             "--cuda-libs pip or system" if libraries.is_nvidia(name) else "the config's exclude"
         )
-        fix = f"Name a folder or wheel that has it with --libs, or leave it out with {other_way}."
+        fix = (
+            f"Install it, or leave it out with {other_way}. Or name a folder that has it: "
+            f"repack --wheel {shlex.quote(str(self._wheel.path))} --libs FOLDER"
+        )
         if rejected := self._rejected.get(name):
             message = f"{name} was found, but not for {self._wheel.target.cpu}."
             return error("library-wrong-cpu", message, fix, [*rejected, *evidence])

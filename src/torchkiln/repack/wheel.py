@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from torchkiln.formats.content import File
 from torchkiln.formats.wheel import render_record
 from torchkiln.formats.zip_writer import ZipWriter
 from torchkiln.model.plan import Packing
@@ -33,6 +34,14 @@ class Stamp:
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Repacked:
+    artifact: Artifact
+    findings: list[Finding]
+    # The files and folders of this machine that its contents depend on.
+    inputs: tuple[Path, ...]
+
+
 def repack_wheel(
     wheel: TorchWheel,
     search: Search,
@@ -40,20 +49,16 @@ def repack_wheel(
     stamp: Stamp,
     folder: Path,
     overlay: Mapping[str, bytes | None],
-) -> tuple[Artifact, list[Finding]]:
+) -> Repacked:
     """`overlay` gives new contents for some files, or None for those to be deleted."""
     target = wheel.target
-    closure = find_closure(wheel, list(wheel.members.values()), search, packing)
-    platforms = linux.platform_tags(closure, target, packing)
-    requires = metadata.requirements(wheel, packing, bool(closure.nvidia_left_out))
-
     # What carries the version is written last, since the version may depend on the rest.
     versioned = (f"{wheel.dist_info}/", wheel.dist_info.removesuffix("dist-info") + "data/")
-    payload = [
-        member
-        for name, member in wheel.members.items()
-        if not name.startswith(versioned) and name != VERSION_FILE and name not in overlay
-    ]
+    members = [member for name, member in wheel.members.items() if not name.startswith(versioned)]
+    closure = find_closure(wheel, members, search, packing)
+    platforms = linux.platform_tags(closure, target, packing)
+    requires = metadata.requirements(wheel, packing, bool(closure.nvidia_left_out))
+    payload = [m for m in members if m.name != VERSION_FILE and m.name not in overlay]
     with files.Draft(folder) as draft, ZipWriter(draft.file) as writer:
         bundled = write_payload(writer, payload, closure, target, packing, str)
         for name, content in sorted(overlay.items()):
@@ -88,7 +93,19 @@ def repack_wheel(
         tags = [wheel.tag.interpreter, wheel.tag.abi, ".".join(sorted(platforms))]
         path = draft.publish("-".join(filter(None, [stem, stamp.build_tag, *tags])) + ".whl")
     artifact = Artifact(path, "wheel", target.name, target.platform, version, sha256)
-    return artifact, [*_findings(closure, packing, platforms), *licence_findings(bundled)]
+    findings = [*_findings(closure, packing, platforms), *licence_findings(bundled)]
+    return Repacked(artifact, findings, _inputs(closure, bundled))
+
+
+def _inputs(closure: Closure, bundled: list[provenance.Bundled]) -> tuple[Path, ...]:
+    paths = []
+    for library in bundled:
+        if isinstance(content := closure.binaries[library.path].content, File):
+            # A folder changes when the licence that was missing is put into it.
+            paths += [content.path] + [content.path.resolve().parent] * (
+                not library.package.licences
+            )
+    return tuple(paths)
 
 
 def _encoded(text: str) -> bytes:
@@ -111,6 +128,8 @@ def _write_versioned(
     for name, member in sorted(wheel.members.items()):
         folder, _, rest = name.partition("/")
         is_replaced = folder == wheel.dist_info and (rest in fresh or _REWRITTEN.fullmatch(rest))
+        if name.startswith(folders):
+            wheel.verify(member)
         if name.startswith(folders) and not is_replaced:
             writer.add(f"{stem}.{folder.rpartition('.')[2]}/{rest}", member, member.is_executable)
     for name, content in fresh.items():

@@ -57,7 +57,7 @@ class _Assembly:
         self._commit = facts.source.commit
         self._pending = [(patch, set(patch.paths)) for patch in facts.patches]
         self._submodules = Submodules(
-            git, facts.workspace.mirrors, facts.source.url, skip, facts.substitutes
+            git, facts.workspace.mirrors, facts.source, skip, facts.substitutes
         )
 
     def run(self, until: Until) -> str:

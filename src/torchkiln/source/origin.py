@@ -72,13 +72,15 @@ def substitute(path: str, replacement: Replacement, workspace: Workspace) -> Sub
 def _require_clean(checkout: Path) -> None:
     # Without optional locks git leaves even the checkout's index alone.
     args = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"]
+    # PyTorch's .gitmodules tells git to overlook edits in most submodules.
+    args.append("--ignore-submodules=untracked")
     lines = git.call(checkout, args, {}).text.splitlines()
     if changed := [line for line in lines if not line.startswith("??")]:
         raise refusal(
             "source-dirty",
             f"{checkout} has uncommitted changes, which the build would not see.",
-            "Commit them, or save them with `git diff HEAD > my.patch`, stash them and pass "
-            "--patch my.patch.",
+            "Commit them, or save them with `git diff HEAD --submodule=diff "
+            "--ignore-submodules=untracked > my.patch`, undo them and pass --patch my.patch.",
             changed[:20],
         )
     if lines:

@@ -47,7 +47,11 @@ def patch_wheel(
         for path in wanted
         if path in wheel.members or (path in modes and path not in unshipped)
     }
-    return overlay, _notes([p for p in touched if p not in wanted], sorted(unshipped & set(wanted)))
+    findings = _notes([p for p in touched if p not in wanted], sorted(unshipped & set(wanted)))
+    if not overlay:
+        message = "Nothing in the patches reaches the wheel: its code is the official wheel's."
+        findings.append(warning("graft-changes-nothing", message, "Check the patches' paths."))
+    return overlay, findings
 
 
 def _absent(git: Repository, patch: Patch) -> set[str]:

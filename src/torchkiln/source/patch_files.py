@@ -4,17 +4,20 @@ import hashlib
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from torchkiln.model.facts import Patch
-from torchkiln.model.results import Finding
+from torchkiln.model.results import Finding, warning
 from torchkiln.source.git import Repository
-from torchkiln.support import files
+from torchkiln.support import events, files
 from torchkiln.support.errors import Refusal, refusal
 
 _SUFFIXES = (".patch", ".diff")
 _LARGEST = 256 << 20
 _DEEPEST_STRIP = 8
+_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_HUNK_WITHOUT_CONTEXT = re.compile(r"^@@ -(?:[1-9]\d*,0|(?:[2-9]|\d\d+)(?:,\d+)?) .*\n[-+]", re.M)
 _SERIES_LINE = re.compile(r"(?P<name>.+?)(?P<options>(?:\s+-(?:p\s?\d+|R))*)(?:\s+#.*)?")
 
 
@@ -84,10 +87,14 @@ def _read(listed: _Listed, git: Repository, top_level: Collection[str]) -> Patch
         )
     content = _content(path)
     strip = listed.strip or f"-p{_strip_level(git, content, top_level)}"
-    options = (strip, "-R") if listed.reverse else (strip,)
+    options = (strip, *["-R"] * listed.reverse)
+    # Unless it is told, git puts a hunk without context at the end of its file.
+    if _HUNK_WITHOUT_CONTEXT.search(_text(content)):
+        options += ("--unidiff-zero",)
     listing = git.ask("apply", "--numstat", "-z", *options, stdin=content)
     if not listing.ok:
         raise _unreadable(path, content, listing.errors)
+    _check_what_git_ignores(path, _text(content))
     paths = _paths(git, content, strip)
     if outside := [name for name in paths if {"", "..", ".git"} & set(name.split("/"))]:
         raise refusal(
@@ -156,5 +163,39 @@ def _strip_level(git: Repository, content: bytes, top_level: Collection[str]) ->
     def fitting(level: int) -> int:
         return sum(len(parts) > level and parts[level] in top_level for parts in paths)
 
-    best = max(range(_DEEPEST_STRIP), key=fitting)
-    return best if fitting(best) else 1
+    # The folders that were compared differ in their names, and one may be called torch or test.
+    first = 0
+    for pair in re.findall(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+)", _text(content), re.MULTILINE):
+        old, new = (name.split("/") for name in pair)
+        shared = sum(takewhile(bool, map(str.__eq__, old[-2::-1], new[-2::-1])))
+        if "/dev/null" not in pair and (known := [p for p in (new, old) if p in paths]):
+            first = max(first, len(known[0]) - 1 - shared)
+    best = max(range(first, first + _DEEPEST_STRIP), key=fitting)
+    return best if fitting(best) else max(first, 1)
+
+
+def _text(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")
+
+
+def _check_what_git_ignores(path: Path, text: str) -> None:
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        if header := _HUNK.match(line):
+            old, new = (int(count) for count in header.groups("1"))
+            end = number + 1
+            while (old > 0 or new > 0) and end < len(lines):
+                old -= lines[end][:1] not in ("+", "\\")
+                new -= lines[end][:1] not in ("-", "\\")
+                end += 1
+            if end < len(lines) and re.match(r"\+|-(?!-)", lines[end]):
+                raise refusal(
+                    "patch-unreadable",
+                    f"In {path}, line {end + 1} lies beyond what its hunk's header counts.",
+                    "Make the patch again, rather than editing it by hand.",
+                    [line, lines[end]],
+                )
+    if omitted := re.findall(r"^(?:Only in .*|Binary files .* differ)$", text, re.MULTILINE):
+        message = f"{path} mentions files whose contents it does not hold, so they are not changed."
+        fix = "If you need them, make it with `diff -ruN` or `git diff --binary`."
+        events.report(warning("patch-incomplete", message, fix, omitted))

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import re
 import stat
 import zipfile
 import zlib
@@ -15,11 +16,18 @@ from torchkiln.source.git import Repository
 from torchkiln.support import events, files
 from torchkiln.support.errors import refusal
 
+_NAME = "snapshots.git"
+_NO_SOURCE = re.compile(r"\.git|torch-.*\.whl|libtorch-.*\.zip")
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, EOFError, lzma.LZMAError, zlib.error)
 
 
 def repository(workspace: Workspace) -> Path:
-    return workspace.mirrors / "snapshots.git"
+    return workspace.mirrors / _NAME
+
+
+def holds(git_dir: Path | None) -> bool:
+    """Whether a repository is the one for snapshots."""
+    return git_dir is not None and git_dir.name == _NAME
 
 
 def commit_contents(location: Path, workspace: Workspace) -> str:
@@ -27,7 +35,7 @@ def commit_contents(location: Path, workspace: Workspace) -> str:
     with files.locked(git.git_dir), files.scratch(workspace.scratch) as scratch:
         git.prepare()
         if location.is_dir():
-            return _commit_folder(git, location, scratch)
+            return _commit_folder(git, location, scratch, workspace.root)
         ref = f"refs/archives/{files.sha256(location)}"
         if commit := git.find(ref):
             return commit
@@ -51,22 +59,23 @@ def commit_contents(location: Path, workspace: Workspace) -> str:
         return commit
 
 
-def _commit_folder(store: Repository, folder: Path, scratch: Path) -> str:
+def _commit_folder(store: Repository, folder: Path, scratch: Path, skip: Path | None = None) -> str:
     # Not `git add`, which obeys ignore files and stops at a nested repository.
     git = Repository(store.git_dir, folder).with_index(scratch / "index")
-    listing = b"\0".join(os.fsencode(path.relative_to(folder)) for path in _contents(folder))
+    listing = b"\0".join(os.fsencode(path.relative_to(folder)) for path in _contents(folder, skip))
     git("update-index", "--add", "-z", "--stdin", stdin=listing)
     return git.commit_index("Source snapshot")
 
 
-def _contents(folder: Path) -> Iterator[Path]:
+def _contents(folder: Path, skip: Path | None) -> Iterator[Path]:
     for path in folder.iterdir():
-        if path.name == ".git":
+        # Our own results may lie inside the source, and must not make it a new one.
+        if path == skip or _NO_SOURCE.fullmatch(path.name):
             continue
         if path.is_symlink() or path.is_file():
             yield path
         elif path.is_dir():
-            yield from _contents(path)
+            yield from _contents(path, skip)
 
 
 def _unpack(archive: Path, folder: Path) -> None:

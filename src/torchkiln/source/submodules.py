@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from torchkiln.model.config import is_url
-from torchkiln.model.facts import Substitute
+from torchkiln.model.facts import Source, Substitute
 from torchkiln.model.results import Finding
+from torchkiln.source import snapshot
 from torchkiln.source.git import Repository
 from torchkiln.source.mirror import FetchError, Mirror
 from torchkiln.support import events
@@ -34,17 +35,19 @@ class Submodules:
         self,
         git: Repository,
         mirrors: Path,
-        source_url: str,
+        source: Source,
         skip: Sequence[str],
         substitutes: Sequence[Substitute],
     ) -> None:
         self._git = git
         self._mirrors = mirrors
-        self._source_url = source_url
+        self._source_url = source.url
+        # The folders that came from an archive, where only .gitmodules tells of a submodule.
+        self._snapshots = [""] if snapshot.holds(source.mirror) else []
         self._skip = skip
         self._substitutes = {substitute.path: substitute for substitute in substitutes}
         # The folders whose own .gitmodules is still to be read, with their URLs.
-        self._parents = {"": source_url}
+        self._parents = {"": source.url}
         self.seen: list[str] = []
 
     def waiting(self) -> list[Submodule]:
@@ -56,9 +59,18 @@ class Submodules:
         return [
             Submodule(path, urls.get(path), pins.get(path))
             for path in sorted(pins.keys() | urls.keys())
-            if path in pins or path in self._substitutes or path not in folders
+            if path in pins
+            or path in self._substitutes
+            or (path not in folders and self._is_expected(path))
             if path not in self.seen
         ]
+
+    def _is_expected(self, path: str) -> bool:
+        """In a repository, git takes an entry of .gitmodules that has no commit for a leftover."""
+        return path.startswith(tuple(self._snapshots)) or self._is_skipped(path)
+
+    def _is_skipped(self, path: str) -> bool:
+        return any(fnmatchcase(path, pattern) for pattern in self._skip)
 
     def fill(self, submodules: Sequence[Submodule]) -> None:
         self._parents = {}
@@ -93,8 +105,9 @@ class Submodules:
         substitute = self._substitutes.get(path)
         if substitute and substitute.tree:
             self._git.borrow_from(substitute.mirror)
+            self._snapshots += [f"{path}/"] if snapshot.holds(substitute.mirror) else []
             self._put(path, substitute.tree, substitute.url)
-        elif not substitute and any(fnmatchcase(path, pattern) for pattern in self._skip):
+        elif not substitute and self._is_skipped(path):
             name, content = _PLACEHOLDER
             blob = self._git("hash-object", "-w", "--stdin", stdin=content)
             tree = self._git("mktree", stdin=f"100644 blob {blob}\t{name}\n".encode())

@@ -3,7 +3,8 @@
 import re
 import tomllib
 
-from packaging.version import InvalidVersion, Version
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from torchkiln.model.facts import Tree
 from torchkiln.source.git import Repository
@@ -24,7 +25,8 @@ def read_tree(git: Repository, commit: str) -> Tree:
     try:
         version = Version(text("version.txt").strip() or (literal[1] if literal else "")).public
         build_system = tomllib.loads(text("pyproject.toml")).get("build-system", {})
-    except (InvalidVersion, tomllib.TOMLDecodeError) as problem:
+        requires = tuple(str(Requirement(each)) for each in build_system.get("requires", ()))
+    except ValueError as problem:
         raise refusal(
             "source-not-pytorch",
             "The source does not look like PyTorch: it needs a version in version.txt or "
@@ -40,5 +42,5 @@ def read_tree(git: Repository, commit: str) -> Tree:
             git.find(f"{commit}:{folder}/FindMKL.cmake")
             for folder in ("cmake/Modules", "aten/cmake", "aten/src/ATen/cmake")
         ),
-        build_requires=tuple(build_system.get("requires", ())),
+        build_requires=requires,
     )

@@ -18,15 +18,16 @@ def mask(text: str) -> str:
 
 
 def mask_env(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: MASK if _SECRET_NAME.search(name) else mask(text) for name, text in env.items()}
+    hide = masker(env)
+    return {name: MASK if _SECRET_NAME.search(name) else hide(text) for name, text in env.items()}
 
 
 def masker(env: Mapping[str, str]) -> Callable[[str], str]:
     """Masks the output of a command that was given `env`."""
+    # Also those inside a value, as in CXXFLAGS=-DAPI_TOKEN=...
+    pairs = [*env.items(), *re.findall(r"(\w+)=(\S+)", " ".join(env.values()))]
     secrets = [
-        value
-        for name, value in env.items()
-        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
+        text for name, text in pairs if _SECRET_NAME.search(name) and len(text) >= _SHORTEST_SECRET
     ]
 
     def mask_line(line: str) -> str:

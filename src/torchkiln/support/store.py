@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,17 @@ class Stored:
     path: Path
     sha256: str = ""
     notes: dict[str, Any] = field(default_factory=dict)
+    # Files that only the work itself found. When one of them changes, it is done again.
+    inputs: tuple[Path, ...] = ()
 
 
 def find(folder: Path) -> Stored | None:
     try:
         receipt = json.loads((folder / _RECEIPT).read_text())
         stored = Stored(folder / receipt["file"], receipt["sha256"], receipt["notes"])
+        inputs = {Path(name): stamp for name, stamp in receipt.get("inputs", {}).items()}
+        if any(path.exists() and _stamp(path) != stamp for path, stamp in inputs.items()):
+            return None
         untouched = _stamp(stored.path) == receipt["stamp"]
         return stored if untouched or files.sha256(stored.path) == stored.sha256 else None
     except (FileNotFoundError, ValueError, KeyError):
@@ -38,12 +43,13 @@ def once(folder: Path, make: Callable[[], Stored]) -> Stored:
         files.remove(folder)
         folder.mkdir()
         made = make()
-        made = Stored(made.path, made.sha256 or files.sha256(made.path), made.notes)
+        made = replace(made, sha256=made.sha256 or files.sha256(made.path))
         receipt = {
             "file": str(made.path.relative_to(folder)),
             "sha256": made.sha256,
             "stamp": _stamp(made.path),
             "notes": made.notes,
+            "inputs": {str(path): _stamp(path) for path in made.inputs},
         }
         files.write_whole(folder / _RECEIPT, json.dumps(receipt, indent=1))
         return made

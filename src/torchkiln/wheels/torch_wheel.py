@@ -59,6 +59,9 @@ class TorchWheel(Wheel):
             self.version = Version(self.metadata.get("version", ""))
         except InvalidVersion as problem:
             raise FormatError(f"the METADATA of {path.name} is wrong: {problem}") from None
+        if self.stated("hip") or self.stated("xpu"):
+            message = f"{path.name} is for ROCm or XPU, and torchkiln knows only CUDA and the CPU."
+            raise refusal("not-supported", message, "Give a CUDA or a CPU wheel.")
 
     def stated(self, name: str) -> str | None:
         """A text value of torch/version.py."""

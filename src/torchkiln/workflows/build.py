@@ -1,25 +1,22 @@
 """The main job: from a config to tested wheels, or as far as a stage task asks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchkiln.catalog.build import numpy_requirement
-from torchkiln.model.config import Config, is_url
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan
 from torchkiln.model.results import Check, Finding, warning
 from torchkiln.model.workspace import Workspace
 from torchkiln.plan.version import base_version
-from torchkiln.support import events, files
+from torchkiln.support import events
 from torchkiln.support.errors import Failure, KilnError, refusal
 from torchkiln.verify.smoke import CHECKS, Trial
 from torchkiln.wheels.torch_wheel import reading_wheels
-from torchkiln.workflows import finish, planning, settings
+from torchkiln.workflows import finish, pins, planning, settings
 from torchkiln.workflows.compile_route import CompileRoute
 from torchkiln.workflows.graft_route import GraftRoute
-from torchkiln.workflows.resolve import pin_file
 from torchkiln.workflows.result import Result
 from torchkiln.workflows.route import Route
 
@@ -30,12 +27,15 @@ class Delivery:
     smoke: bool = True
     require_gpu: bool = False
 
+    def require_possible(self) -> None:
+        finish.require_writable(self.out)
+        if self.require_gpu and not self.smoke:
+            message = "--require-gpu asks for a check that --no-smoke leaves out."
+            raise refusal("flags-conflict", message, "Give only one of them.")
+
 
 def build(config: Config, workspace: Workspace, delivery: Delivery, result: Result) -> None:
-    finish.require_writable(delivery.out)
-    if delivery.require_gpu and not delivery.smoke:
-        message = "--require-gpu asks for a check that --no-smoke leaves out."
-        raise refusal("flags-conflict", message, "Give only one of them.")
+    delivery.require_possible()
     facts = planning.plan(config, workspace, result, will_build=True)
     routes = [_route(config, facts, plan, delivery.smoke) for plan in result.plans]
     # Whatever can refuse a target does so before the first compile.
@@ -44,7 +44,7 @@ def build(config: Config, workspace: Workspace, delivery: Delivery, result: Resu
         with events.concerning(plan.target.name), reading_wheels():
             keys.append(route.check())
     problems: list[KilnError] = []
-    with _pinned(config, facts):
+    with pins.holding(config, facts):
         for plan, route, key in zip(result.plans, routes, keys, strict=True):
             try:
                 with events.concerning(plan.target.name), reading_wheels():
@@ -58,6 +58,7 @@ def build(config: Config, workspace: Workspace, delivery: Delivery, result: Resu
             # Their findings are reported already. After a compile, nothing counts as refused.
             is_lone_graft = len(routes) == 1 and not result.plans[0].recipe
             raise type(problems[0])() if is_lone_graft else Failure()
+    pins.release(config, facts)
 
 
 def prepare_builders(config: Config, workspace: Workspace, result: Result) -> None:
@@ -72,16 +73,16 @@ def compile_only(config: Config, workspace: Workspace, result: Result) -> None:
     for _, route in routes:
         route.check()
     assert result.facts
-    # The pin stays: these wheels are not delivered yet.
-    _pin(config, result.facts)
     failures: list[Finding] = []
-    for plan, route in routes:
-        try:
-            result.outputs[plan.target.name] = str(route.raw_wheel())
-        except Failure as problem:
-            failures += [replace(each, target=plan.target.name) for each in problem.findings]
-    if failures:
-        raise Failure(*failures)
+    # The pin stays afterwards: these wheels are not delivered yet.
+    with pins.holding(config, result.facts):
+        for plan, route in routes:
+            try:
+                result.outputs[plan.target.name] = str(route.raw_wheel())
+            except Failure as problem:
+                failures += [replace(each, target=plan.target.name) for each in problem.findings]
+        if failures:
+            raise Failure(*failures)
 
 
 def _compile_routes(
@@ -99,25 +100,6 @@ def _route(config: Config, facts: Facts, plan: Plan, will_smoke: bool) -> Route:
     if plan.recipe:
         return CompileRoute(config, facts, plan, plan.recipe)
     return GraftRoute(facts, plan, will_smoke)
-
-
-def _pin(config: Config, facts: Facts) -> Path:
-    pin = pin_file(config, facts.workspace)
-    files.write_whole(pin, facts.source.commit)
-    return pin
-
-
-@contextmanager
-def _pinned(config: Config, facts: Facts) -> Iterator[None]:
-    pin = _pin(config, facts) if facts.source.mirror else pin_file(config, facts.workspace)
-    try:
-        yield
-    except KilnError:
-        # In the user's own checkout, the next commit is most likely the mend for this failure.
-        if not is_url(facts.source.url):
-            pin.unlink(missing_ok=True)
-        raise
-    pin.unlink(missing_ok=True)
 
 
 def _finish(
@@ -141,9 +123,10 @@ def _finish(
     else:
         leaves_out = plan.packing.cuda_libs == "system" or plan.packing.exclude
         folders = tuple(route.library_folders()) if leaves_out else ()
-        # The catalog knows the official wheels, not whichever the user gave.
-        archs = () if facts.base_wheel and not plan.recipe else plan.arch
         finish.smoked(
-            wheel, Trial(archs, delivery.require_gpu, facts.machine.gpus, folders), facts, result
+            wheel,
+            Trial(plan.arch, delivery.require_gpu, facts.machine.gpus, folders),
+            facts,
+            result,
         )
     finish.deliver(wheel, numpy_requirement(base_version(config, facts)), delivery.out, result)

@@ -44,12 +44,11 @@ def repacked(route: Route, material_key: str, facts: Facts, plan: Plan) -> Artif
         material = route.material()
         events.step("repack", f"{plan.version}, with --cuda-libs {plan.packing.cuda_libs}")
         stamp = Stamp(plan.version, None, plan.build_tag, material.commit, material.provenance)
-        artifact, findings = repack_wheel(
+        made = repack_wheel(
             material.wheel, material.search, plan.packing, stamp, folder, material.overlay
         )
-        return store.Stored(
-            artifact.path, artifact.sha256, {"findings": list(map(asdict, findings))}
-        )
+        notes = {"findings": list(map(asdict, made.findings))}
+        return store.Stored(made.artifact.path, made.artifact.sha256, notes, made.inputs)
 
     stored = store.once(folder, repack)
     events.report(*map(_finding, stored.notes["findings"]))

@@ -32,9 +32,9 @@ def repack(path: Path, libs: Sequence[Path], config: Config, out: Path, result: 
     packing = Packing(settings.cuda_libs, settings.exclude, settings.glibc)
     stamp = Stamp(settings.version, settings.label, settings.version and build_tag(settings.label))
     events.step("repack", f"{path.name}, with --cuda-libs {packing.cuda_libs}")
-    artifact, findings = repack_wheel(wheel, _search(libs), packing, stamp, out, {})
-    events.report(*findings)
-    result.add_wheel(artifact, wheel.numpy)
+    made = repack_wheel(wheel, _search(libs), packing, stamp, out, {})
+    events.report(*made.findings)
+    result.add_wheel(made.artifact, wheel.numpy)
 
 
 @reading_wheels()

@@ -8,7 +8,6 @@ from torchkiln.builders import machine
 from torchkiln.catalog import build, releases
 from torchkiln.model.config import Config
 from torchkiln.model.facts import BaseWheel, Facts, Patch, Source, Tree
-from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import warning
 from torchkiln.model.workspace import Workspace
 from torchkiln.source import origin, tree
@@ -18,6 +17,7 @@ from torchkiln.source.patch_files import read_patches
 from torchkiln.support import events, files
 from torchkiln.support.errors import refusal
 from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
+from torchkiln.workflows import pins
 
 
 def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
@@ -47,12 +47,6 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
     )
 
 
-def pin_file(config: Config, workspace: Workspace) -> Path:
-    """Holds the commit of an unfinished build, whose branch may move before it is resumed."""
-    tools = config.build.model_copy(update={"jobs": None, "route": "auto"})
-    return workspace.pin(fingerprint(config.source.url, config.source.commit, config.matrix, tools))
-
-
 def _from_catalog(config: Config, release: str) -> Source:
     facts = Tree(release, build.has_setup_command(release), can_use_mkl=True)
     commit = releases.commits()[release]
@@ -64,8 +58,7 @@ def _from_catalog(config: Config, release: str) -> Source:
 def _from_clone(config: Config, workspace: Workspace) -> Source:
     url, ref = config.source.url or releases.upstream(), config.source.commit or HEAD
     found = origin.fetch(url, ref, workspace)
-    pin = pin_file(config, workspace)
-    pinned = pin.read_text() if pin.exists() else found.commit
+    pinned = pins.pinned(config, workspace, found.commit)
     if (
         pinned != found.commit
         and origin.has_history(url)
@@ -102,4 +95,10 @@ def _base_wheel(path: Path | None) -> BaseWheel | None:
         return None
     with reading_wheels():
         wheel = TorchWheel(path)
+        if wheel.provenance.get("route"):
+            raise refusal(
+                "base-wheel-mismatch",
+                f"{path.name} was built by torchkiln, and is not the official wheel.",
+                "Give the official wheel as the base, and all the patches at once.",
+            )
         return BaseWheel(path, str(wheel.version), wheel.target, wheel.identity)

@@ -11,7 +11,7 @@ import platformdirs
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from torchkiln.model.config import Config, Replacement, is_on
+from torchkiln.model.config import Config, Replacement, is_on, users_path
 from torchkiln.model.results import Finding, error
 from torchkiln.model.target import CPU
 from torchkiln.model.workspace import Workspace
@@ -54,7 +54,7 @@ _LARGEST_CONFIG = 1 << 20
 
 def workspace() -> Workspace:
     home = os.environ.get("TORCHKILN_HOME") or platformdirs.user_cache_dir("torchkiln")
-    return Workspace(Path(home).expanduser().resolve())
+    return Workspace(users_path(home, Path.cwd()))
 
 
 def project_folder(here: Path) -> Path:
@@ -99,7 +99,7 @@ def _config_file(name: str | None, here: Path, project: Path) -> Path | None:
     configs = project / "configs"
     if name is None:
         return next(configs.glob("default.toml"), None)
-    for path in (here / Path(name).expanduser(), configs / name, configs / f"{name}.toml"):
+    for path in (users_path(name, here), configs / name, configs / f"{name}.toml"):
         if path.is_file():
             return path.resolve()
     known = sorted(path.stem for path in configs.glob("*.toml"))

@@ -1,0 +1,47 @@
+"""An unfinished build keeps its commit, since its branch may move before it is resumed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torchkiln.model.config import Config, is_url
+from torchkiln.model.facts import Facts
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.workspace import Workspace
+from torchkiln.support import files
+from torchkiln.support.errors import KilnError
+
+
+def pinned(config: Config, workspace: Workspace, current: str) -> str:
+    """The commit to build for a ref that now means `current`."""
+    pin = _pin(config, workspace)
+    is_superseded = (pin.parent / f"delivered-{current}").exists()
+    return pin.read_text() if pin.exists() and not is_superseded else current
+
+
+@contextmanager
+def holding(config: Config, facts: Facts) -> Iterator[None]:
+    pin = _pin(config, facts.workspace)
+    files.write_whole(pin, facts.source.commit)
+    try:
+        yield
+    except KilnError:
+        # In the user's own checkout, the next commit is most likely the mend for this failure.
+        if not is_url(facts.source.url):
+            pin.unlink(missing_ok=True)
+        raise
+
+
+def release(config: Config, facts: Facts) -> None:
+    pin = _pin(config, facts.workspace)
+    pin.unlink(missing_ok=True)
+    # This may be the new commit of a branch whose old one is still pinned.
+    (pin.parent / f"delivered-{facts.source.commit}").touch()
+
+
+def _pin(config: Config, workspace: Workspace) -> Path:
+    tools = config.build.model_dump(
+        exclude={"jobs", "route"}, exclude_defaults=True, warnings=False
+    )
+    build = fingerprint(config.source.url, config.matrix.model_dump(exclude_defaults=True), tools)
+    return workspace.pin(build) / fingerprint(config.source.commit)
