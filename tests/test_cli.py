@@ -6,6 +6,7 @@ import pty
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -182,5 +183,9 @@ def test_progress_is_a_bar_in_a_terminal_and_lines_elsewhere(monkeypatch, capsys
     with os.fdopen(terminal, "w") as stderr, monkeypatch.context() as patched:
         patched.setattr(sys, "stderr", stderr)
         compile_for_ten_minutes()
-        assert re.search("━.*100/300, about 20 min left", os.read(screen, 1 << 16).decode())
+    shown = b""
+    with suppress(OSError):  # How Linux says that the terminal has closed.
+        while chunk := os.read(screen, 1 << 16):
+            shown += chunk
     os.close(screen)
+    assert re.search("━.*100/300, about 20 min left", shown.decode())
