@@ -110,7 +110,8 @@ def test_a_bad_config_says_where_and_why(kiln, tmp_path, old, new, id, words):
         (["--require-gpu", "--no-smoke"], "flags-conflict"),
         (["--out", "/dev/null/dist"], "out-unusable"),
         (["--patch", "~nobody-here/a.patch"], "patch-missing"),
-        (["--cuda", "cpu", "--image", "a"], "not-supported"),
+        (["--cuda", "cpu", "--builder", "conda"], "not-supported"),
+        (["--image", "a\nRUN true"], "config-invalid"),
         (["--comit", "main"], "usage"),
     ],
 )

@@ -1,28 +1,32 @@
 """Builds with this machine's own compilers, in a private Python environment."""
 
-import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from torchkiln.builders import machine, pythons
+from torchkiln.builders import machine, pythons, toolchain
 from torchkiln.model.plan import Plan, Recipe
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import events, files, process, store
 from torchkiln.support.errors import refusal
 
-_TOOLKIT_LIBRARIES = ("lib64", "lib", "extras/CUPTI/lib64")
 _LIBRARY_VARIABLES = ("CUDNN_LIB_DIR", "NCCL_LIB_DIR", "CMAKE_LIBRARY_PATH", "LD_LIBRARY_PATH")
 
 
-class HostBuilder:
+class HostBuilder(machine.LocalLibraries):
     def __init__(self, plan: Plan, recipe: Recipe, workspace: Workspace) -> None:
         self._plan = plan
         self._recipe = recipe
         self._workspace = workspace
         self._record = recipe.tree.root / "session"
 
+    def identity(self) -> dict[str, str]:
+        return {}
+
     def prepare(self) -> None:
-        self._try_toolchain()
+        with files.scratch(self._workspace.scratch) as folder:
+            run = partial(process.run, cwd=folder, env=self._recipe.env)
+            toolchain.try_toolchain(self._plan, self._recipe, folder, run)
         base = pythons.interpreter(self._plan.target.python, self._workspace)
         store.once(self._recipe.environment, lambda: self._make_environment(base))
 
@@ -45,7 +49,7 @@ class HostBuilder:
         env, toolkit = self._recipe.env, self._recipe.toolkit
         named = [part for name in _LIBRARY_VARIABLES for part in env.get(name, "").split(":")]
         folders = [Path(part) for part in named if part]
-        folders += [toolkit.home / name for name in _TOOLKIT_LIBRARIES] if toolkit else []
+        folders += [toolkit.home / name for name in toolchain.TOOLKIT_LIBRARIES] if toolkit else []
         if self._recipe.compiler:
             # A compiler outside the system's folders brings its own OpenMP.
             asked = process.run([self._recipe.compiler.cxx, "-print-file-name=libgomp.so.1"])
@@ -65,32 +69,3 @@ class HostBuilder:
                 outcome.tail[-15:],
             )
         return store.Stored(python)
-
-    def _try_toolchain(self) -> None:
-        """Compiles and links a line, since a toolchain that is present may still not work."""
-        env = self._recipe.env
-        flags = _words(env.get("CXXFLAGS", "")) + _words(env.get("LDFLAGS", ""))
-        trials = {"trial.cpp": ([env["CXX"], *flags], "#include <string>\nint main(){}")}
-        if self._recipe.toolkit:
-            arch = f"-arch={self._plan.arch[0].codes[0]}"
-            nvcc = [env["CUDACXX"], "-ccbin", env["CUDAHOSTCXX"], "-c", arch]
-            trials["trial.cu"] = (nvcc, "__global__ void kernel() {}")
-        with files.scratch(self._workspace.scratch) as folder:
-            for name, (argv, code) in trials.items():
-                (folder / name).write_text(code + "\n")
-                outcome = process.run([*argv, name], cwd=folder, env=env)
-                if not outcome.ok:
-                    raise refusal(
-                        "toolchain-broken",
-                        f"{argv[0]} cannot compile a one-line program.",
-                        "Mend the toolchain, or the compiler flags given with --env.",
-                        [shlex.join([*argv, name]), *outcome.tail[:15]],
-                    )
-
-
-def _words(flags: str) -> list[str]:
-    try:
-        return shlex.split(flags)
-    except ValueError as problem:
-        message = f"The compiler flags {flags!r} cannot be read: {problem}."
-        raise refusal("toolchain-broken", message, "Mend their quotes.") from None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from torchkiln.builders import toolchain
 from torchkiln.catalog import gpus
 from torchkiln.model.arch import Arch
 from torchkiln.model.facts import Compiler, Machine, Toolkit
@@ -105,8 +106,19 @@ def _toolkit(home: Path, env: Mapping[str, str]) -> Toolkit | None:
 
 
 def system_library_folders() -> list[Path]:
-    """Where the loader looks when a file does not say."""
     lines: list[str] = []
     process.run([shutil.which("ldconfig") or "/sbin/ldconfig", "-p"], on_line=lines.append)
-    cached = (Path(line.partition(" => ")[2]).parent for line in lines if " => " in line)
-    return list(dict.fromkeys([*cached, *map(Path, ("/lib64", "/usr/lib64", "/lib", "/usr/lib"))]))
+    return toolchain.cached_folders(lines)
+
+
+class LocalLibraries:
+    def libraries_in(self, folder: Path) -> list[str]:
+        is_readable = os.access(folder, os.R_OK) and folder.is_dir()
+        return (
+            sorted(path.name for path in folder.glob("*.so*") if path.is_file())
+            if is_readable
+            else []
+        )
+
+    def hand_over(self, library: Path) -> Path:
+        return library

@@ -7,7 +7,19 @@ from typing import Protocol
 from torchkiln.support.process import Outcome
 
 
-class Builder(Protocol):
+class Libraries(Protocol):
+    """The files of the place that a wheel was linked in."""
+
+    def libraries_in(self, folder: Path) -> list[str]: ...
+
+    def hand_over(self, library: Path) -> Path:
+        """Where on this machine the library can be read."""
+
+
+class Builder(Libraries, Protocol):
+    def identity(self) -> dict[str, str]:
+        """What the plan could not know of the toolchain, such as its image's id."""
+
     def prepare(self) -> None:
         """Makes the toolchain and the build's Python ready, and checks them against the plan."""
 
@@ -18,4 +30,4 @@ class Builder(Protocol):
         """Ends what a killed run left working in the tree, and counts it."""
 
     def library_folders(self) -> list[Path]:
-        """Where the libraries that the build linked to can be read, best first."""
+        """Where the libraries that the build linked to lie, best first."""

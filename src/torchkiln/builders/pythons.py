@@ -5,10 +5,10 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from torchkiln.model.target import numbers
-from torchkiln.model.workspace import Workspace
+from torchkiln.model.workspace import PYTHON_IN_CONTAINER, Workspace
 from torchkiln.support import events, process, store
 from torchkiln.support.errors import refusal
 
@@ -24,6 +24,16 @@ def private_env() -> dict[str, str]:
 def interpreter(version: str, workspace: Workspace) -> Path:
     prefix = workspace.python(version)
     return store.once(prefix, lambda: store.Stored(_install(version, prefix, workspace))).path
+
+
+def for_container(version: str, workspace: Workspace) -> Path:
+    """A prefix that is made to be mounted. It brings ccache, which an image may lack."""
+    prefix = workspace.python(f"{version}-container")
+    store.once(
+        prefix,
+        lambda: store.Stored(_install(version, prefix, workspace, ["ccache"], PYTHON_IN_CONTAINER)),
+    )
+    return prefix
 
 
 def runner(version: str, workspace: Workspace) -> Path:
@@ -65,7 +75,13 @@ def pip_install(python: Path, args: Sequence[str | Path]) -> process.Outcome:
     return process.run([*argv, "--no-compile", *args], cwd=python.parent, env=private_env())
 
 
-def _install(version: str, prefix: Path, workspace: Workspace) -> Path:
+def _install(
+    version: str,
+    prefix: Path,
+    workspace: Workspace,
+    more: Sequence[str] = (),
+    seen_at: PurePath | None = None,
+) -> Path:
     import rattler
     from rattler import exceptions
 
@@ -75,12 +91,24 @@ def _install(version: str, prefix: Path, workspace: Workspace) -> Path:
         client = rattler.Client.from_config(config)
         records = await rattler.solve(
             ["conda-forge"],
-            [f"python {version}.*", "pip"],
+            [f"python {version}.*", "pip", *more],
             gateway=rattler.Gateway(workspace.conda_cache / "repodata", client=client),
-            virtual_packages=rattler.VirtualPackage.detect(),
+            # An image may be as old as CentOS 7, whatever this machine is.
+            virtual_packages=rattler.VirtualPackage.detect(
+                rattler.VirtualPackageOverrides(
+                    libc=rattler.Override.string("2.17") if seen_at else None
+                )
+            ),
         )
         packages = workspace.conda_cache / "packages"
-        await rattler.install(records, prefix, packages, client=client, show_progress=False)
+        await rattler.install(
+            records,
+            prefix,
+            packages,
+            client=client,
+            show_progress=False,
+            alternative_target_prefix=seen_at,
+        )
 
     events.step("python", f"installing Python {version} from conda-forge")
     try:

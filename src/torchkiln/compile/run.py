@@ -16,6 +16,9 @@ from torchkiln.support.errors import Failure, failure
 from torchkiln.support.process import Outcome
 from torchkiln.support.secrets import mask_env
 
+# From here up, a container's exit code tells of a signal.
+_KILLED = 128
+
 
 def compile_wheel(plan: Plan, recipe: Recipe, builder: Builder, state: TreeState) -> Path:
     """Call this while holding the tree's lock."""
@@ -39,7 +42,7 @@ def compile_wheel(plan: Plan, recipe: Recipe, builder: Builder, state: TreeState
     started = time.monotonic()
     try:
         outcome = builder.run_python(args, watch)
-        if outcome.code >= 0:
+        if 0 <= outcome.code < _KILLED:
             state.running_since = None
     finally:
         state.seconds += time.monotonic() - started
@@ -58,10 +61,12 @@ def _log_header(recipe: Recipe, args: list[str]) -> None:
 
 def _failed(outcome: Outcome, watch: Watch, recipe: Recipe) -> Failure:
     kept = f"The whole log is {recipe.tree.log}. What was compiled is kept"
-    if watch.was_starved or outcome.code < 0:
+    if outcome.ran_out_of_memory or watch.was_starved or not 0 < outcome.code < _KILLED:
         return failure(
             "compile-killed",
-            "The compile was killed from outside, most likely for want of memory.",
+            "The compile ran out of memory."
+            if outcome.ran_out_of_memory
+            else "The compile was killed from outside, most likely for want of memory.",
             f"{kept}: run the command again with fewer --jobs.",
             watch.first_error,
         )
@@ -82,7 +87,7 @@ def _raw_wheel(plan: Plan, recipe: Recipe) -> Path:
     cache = cmake_cache(recipe.tree.build)
     seen = cache.get("Python_EXECUTABLE") or cache.get("PYTHON_EXECUTABLE")
     if interpreters != {plan.target.python_tag} or (
-        seen and not Path(seen).is_relative_to(recipe.environment)
+        seen and not Path(seen).is_relative_to(recipe.seen.environment)
     ):
         raise failure(
             "wrong-interpreter",

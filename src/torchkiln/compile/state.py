@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 
 from torchkiln.model.workspace import BuildTree
@@ -18,6 +18,8 @@ class TreeState:
     commit: str | None = None
     # What the CMake cache was made for, once it has passed the check of its features.
     configured: str | None = None
+    # The builder's identity, such as its image, when the objects were made.
+    builder: dict[str, str] = field(default_factory=dict)
     # When the last compile started, in nanoseconds, unless it came to an orderly end.
     running_since: int | None = None
     # Time in the build command, summed over all runs in this tree that were not killed.

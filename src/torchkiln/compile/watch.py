@@ -42,7 +42,7 @@ class Watch:
         line = _COLOUR.sub("", line)
         if switch := _SUMMARY.match(line):
             self._summary[switch[1]] = switch[2]
-        elif line == f"{_CONFIGURED}{self._recipe.tree.build}":
+        elif line == f"{_CONFIGURED}{self._recipe.seen.build}":
             self.check_features()
         self.was_starved |= "Killed signal terminated program" in line
         if len(self.first_error) < _ERROR_LINES and (self.first_error or _starts_error(line)):

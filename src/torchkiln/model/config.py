@@ -121,6 +121,8 @@ Cuda = Annotated[Text, AfterValidator(_cuda)]
 Label = Annotated[Word, _shaped(r"[a-z0-9]+([._-][a-z0-9]+)*", "acme.1"), AfterValidator(_label)]
 Dotted = Annotated[Text, _shaped(r"\d+(\.\d+)*", "2.17 or 470")]
 EnvName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "USE_OPENCV")]
+Package = Annotated[Text, _shaped(r"\w[\w.+:=~-]*", "libopenblas-dev")]
+Image = Annotated[Text, _shaped(r"\w[\w./:@-]*", "nvidia/cuda:11.8.0-devel-ubuntu22.04")]
 Several = BeforeValidator(_several)
 
 Platform = Literal["linux-x86_64", "linux-aarch64", "windows-x86_64", "macos-arm64", "macos-x86_64"]
@@ -162,7 +164,7 @@ class BuildConfig(Section):
     env: dict[EnvName, Annotated[Text, BeforeValidator(_env_value)]] = {}
     jobs: Annotated[int, Field(ge=1)] | None = None
     builder: Literal["auto", "docker", "conda", "host"] = "auto"
-    image: Text | None = None
+    image: Image | None = None
     cuda_home: FilePath | None = None
     route: Literal["auto", "compile", "graft"] = "auto"
     base_wheel: FilePath | None = None
@@ -177,8 +179,16 @@ class WheelConfig(Section):
     driver: Dotted | None = None
 
 
+class DockerConfig(Section):
+    packages: Annotated[tuple[Package, ...], Several] = ()
+    network: Text | None = None
+    proxy: Text | None = None
+    ca_bundle: FilePath | None = None
+
+
 class Config(Section):
     source: SourceConfig = SourceConfig()
     matrix: MatrixConfig = MatrixConfig()
     build: BuildConfig = BuildConfig()
+    docker: DockerConfig = DockerConfig()
     wheel: WheelConfig = WheelConfig()

@@ -81,6 +81,7 @@ class Machine:
     compilers: tuple[Compiler, ...] = ()
     toolkits: tuple[Toolkit, ...] = ()
     ccache: str | None = None
+    has_engine: bool = False
     tool_folders: tuple[str, ...] = ()
     # Proxy and certificate settings, for what PyTorch's build downloads by itself.
     network_env: dict[str, str] = field(default_factory=dict)

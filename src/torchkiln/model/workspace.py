@@ -1,7 +1,7 @@
 """The layout of the folder that holds all work and all caches."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,32 @@ class BuildTree:
     @property
     def home(self) -> Path:
         return self.root / "home"
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where the build's own commands see its folders."""
+
+    tree: PurePath
+    environment: PurePath
+    compiler_cache: PurePath
+
+    @property
+    def source(self) -> PurePath:
+        return self.tree / "pytorch"
+
+    @property
+    def build(self) -> PurePath:
+        return self.source / "build"
+
+    @property
+    def home(self) -> PurePath:
+        return self.tree / "home"
+
+
+# The same on every machine, so that a compiler cache serves them all.
+IN_CONTAINER = Places(*(PurePosixPath("/kiln", name) for name in ("tree", "env", "ccache")))
+PYTHON_IN_CONTAINER = PurePosixPath("/kiln/python")
 
 
 @dataclass(frozen=True)
@@ -60,6 +86,9 @@ class Workspace:
 
     def environment(self, key: str) -> Path:
         return self.root / "environments" / key
+
+    def image(self, key: str) -> Path:
+        return self.root / "images" / key
 
     def checkout(self, commit: str) -> Path:
         return self.root / "checkouts" / commit[:12]

@@ -72,7 +72,13 @@ def _contents(config: Config, facts: Facts, recipe: Recipe | None) -> object:
         [(substitute.path, substitute.tree) for substitute in facts.substitutes],
         config.wheel.cuda_libs,
         sorted(config.wheel.exclude),
-        [recipe.builder, recipe.toolchain, recipe.settings, config.source.skip_submodules]
+        [
+            recipe.builder,
+            recipe.toolchain,
+            recipe.settings,
+            config.source.skip_submodules,
+            *(config.docker.packages if recipe.container else ()),
+        ]
         if recipe
         else facts.base_wheel and facts.base_wheel.identity,
     ]

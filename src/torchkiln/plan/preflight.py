@@ -7,7 +7,7 @@ from torchkiln.catalog import releases
 from torchkiln.model import arch
 from torchkiln.model.config import Config, is_on
 from torchkiln.model.facts import Facts
-from torchkiln.model.plan import Plan, Recipe
+from torchkiln.model.plan import Container, Plan, Recipe
 from torchkiln.model.results import Finding, error, info, warning
 from torchkiln.model.target import CPU, minor, numbers
 from torchkiln.plan import host
@@ -22,18 +22,20 @@ def preflight(config: Config, facts: Facts, plan: Plan) -> Iterator[Finding]:
             "Use --platform linux-x86_64 or linux-aarch64.",
         )
         return
-    if config.build.builder not in ("auto", "host") or config.build.image:
-        yield error(
-            "not-supported",
-            "This release of torchkiln has only the host builder.",
-            "Leave out --builder and --image; --cuda-home names a toolkit on this machine.",
-        )
+    if config.build.builder == "conda":
+        message = "This release of torchkiln has no conda builder."
+        yield error("not-supported", message, "Use --builder docker or host.")
+    if config.build.builder == "host" and config.build.image:
+        yield error("flags-conflict", "The host builder uses no image.", "Give only one of them.")
     yield from _driver(config, plan)
     if plan.recipe:
         yield from _request(config, facts, plan)
         yield from _era(config, facts, plan)
         yield from _toolkit(config, facts, plan, plan.recipe)
-        yield from _compiler(config, facts, plan.recipe)
+        if plan.recipe.container:
+            yield from _container(plan, plan.recipe.container)
+        else:
+            yield from _compiler(config, facts, plan.recipe)
     else:
         yield from _base_wheel(facts, plan)
 
@@ -111,12 +113,12 @@ def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
     cuda, toolkit, toolkits = plan.target.cuda, recipe.toolkit, cuda_catalog.toolkits()
     if cuda == CPU:
         return
-    if not toolkit:
+    if not toolkit and not recipe.container:
         place = f"in {config.build.cuda_home}" if config.build.cuda_home else "on this machine"
         yield error(
             "cuda-toolkit-missing",
             f"There is no CUDA {cuda} toolkit with nvcc {place}.",
-            f"Install CUDA {cuda} and name its folder with --cuda-home, or use --cuda cpu.",
+            f"Start Docker, install CUDA {cuda} and name it with --cuda-home, or use --cuda cpu.",
             [f"CUDA {minor(other.version)} is in {other.home}" for other in facts.machine.toolkits],
         )
     if toolkit and toolkit.codes:
@@ -140,12 +142,22 @@ def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
             f"Install cuDNN in {toolkit.home}, or name it with --env CUDNN_INCLUDE_DIR=... and "
             "--env CUDNN_LIB_DIR=...",
         )
-    if toolkit and "MAGMA_HOME" not in config.build.env:
+    if (toolkit or recipe.container) and "MAGMA_HOME" not in config.build.env:
         yield info(
             "feature-unavailable",
             "MAGMA is not supplied, unlike in the official wheel. Some GPU solvers need it.",
             "Name a copy with --env MAGMA_HOME=...",
         )
+
+
+def _container(plan: Plan, container: Container) -> Iterator[Finding]:
+    """The rest is checked in the image, before the compile."""
+    if not container.bases:
+        message = f"The catalog has no image for CUDA {plan.target.cuda}."
+        yield error("image-unavailable", message, "Name one with --image, or use --builder host.")
+    if numbers(plan.target.python) < (3,):
+        message = "The docker builder has no Python 2."
+        yield error("not-supported", message, "Use --builder host.")
 
 
 def _compiler(config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]:

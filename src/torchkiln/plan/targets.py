@@ -11,6 +11,7 @@ from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import CPU, Target, minor
 from torchkiln.plan import host, route
+from torchkiln.plan.container import choose_container
 from torchkiln.plan.version import base_version
 
 _THIS_MACHINE = "local"
@@ -44,8 +45,10 @@ def choose_matrix(config: Config, facts: Facts) -> Matrix:
     if not cudas:
         cuda, reasons["cuda"] = _default_cuda(config, facts, series, archs)
         target = Target(pythons[0], cuda, platform)
-        can_supply = route.obstacle(config, facts, target, archs) is None or host.find_toolkit(
-            config, facts.machine, cuda
+        can_supply = (
+            route.obstacle(config, facts, target, archs) is None
+            or choose_container(config, facts, cuda)
+            or host.find_toolkit(config, facts.machine, cuda)
         )
         if not can_supply and not _cuda_was_asked_for(config, facts):
             findings.append(
@@ -53,7 +56,7 @@ def choose_matrix(config: Config, facts: Facts) -> Matrix:
                     "cuda-unavailable",
                     f"No CUDA was asked for and no CUDA {cuda} toolkit was found, so the wheel is "
                     "for the CPU only.",
-                    f"For a CUDA wheel, install that toolkit and pass --cuda {cuda}.",
+                    f"Start Docker or install that toolkit, and pass --cuda {cuda}.",
                 )
             )
             cuda, reasons["cuda"] = CPU, "no CUDA was asked for, and none is at hand"

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
+from torchkiln.builders.protocol import Libraries
 from torchkiln.catalog import libraries
 from torchkiln.catalog.rows import matches
 from torchkiln.formats import elf, manylinux
@@ -19,7 +20,7 @@ from torchkiln.formats.zip_reader import Member
 from torchkiln.formats.zip_writer import WORKERS
 from torchkiln.model.plan import Packing
 from torchkiln.model.results import Finding, error
-from torchkiln.repack.shelves import Folder, Shelf
+from torchkiln.repack.shelves import THIS_MACHINE, Folder, Shelf
 from torchkiln.support import events
 from torchkiln.support.errors import Refusal, refusal
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
@@ -33,7 +34,8 @@ class Search:
 
     first: Sequence[Shelf] = ()
     last: Sequence[Shelf] = ()
-    follows_search_paths: bool = True
+    # Whose folders a search path names; None if it is not to be followed.
+    linked_in: Libraries | None = THIS_MACHINE
 
 
 @dataclass(eq=False)
@@ -100,7 +102,7 @@ class _Walk:
         self._search = search
         self._packing = packing
         self._pool = pool
-        self._folder = cache(Folder)
+        self._folder = cache(partial(Folder, files=search.linked_in or THIS_MACHINE))
         self._binaries: dict[str, Binary] = {}
         self._queue: deque[Binary] = deque()
         self._excluded: set[str] = set()
@@ -217,7 +219,7 @@ class _Walk:
         return min(candidates, key=rank, default=None)
 
     def _own_shelves(self, binary: Binary) -> list[Shelf]:
-        if not (self._search.follows_search_paths and binary.elf):
+        if not (self._search.linked_in and binary.elf):
             return []
         entries = binary.elf.search_path
         if isinstance(binary.shelf, Folder):

@@ -1,6 +1,5 @@
 """The places that libraries are taken from: folders on disk, and folders inside wheels."""
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -9,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from torchkiln.builders.machine import LocalLibraries
+from torchkiln.builders.protocol import Libraries
 from torchkiln.formats.content import Content, File
 from torchkiln.formats.wheel import Wheel
 from torchkiln.support import process
@@ -18,6 +19,7 @@ _LICENCE = re.compile(r"(licen[cs]e|eula|copying|copyright|notice)([._-].*)?", r
 # A toolkit keeps stand-ins for the driver and for its own libraries here.
 _NEVER = ("stubs", "compat")
 _DEEPEST = 4
+THIS_MACHINE = LocalLibraries()
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Shelf(Protocol):
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    files: Libraries = THIS_MACHINE
 
     @property
     def label(self) -> str:
@@ -54,22 +57,17 @@ class Folder:
 
     @cached_property
     def names(self) -> list[str]:
-        if self.path.name in _NEVER or not os.access(self.path, os.R_OK) or not self.path.is_dir():
-            return []
-        return sorted(
-            entry.name
-            for entry in self.path.glob("*.so*")
-            if entry.is_file() and entry.resolve().parent.name not in _NEVER
-        )
+        names = [] if self.path.name in _NEVER else self.files.libraries_in(self.path)
+        return [name for name in names if (self.path / name).resolve().parent.name not in _NEVER]
 
     def open(self, name: str) -> Content:
-        return File(self.path / name)
+        return File(self.files.hand_over(self.path / name))
 
     def verify(self, name: str, interest: int | None) -> None:
         """A folder has no record to check against."""
 
     def package(self, name: str) -> Package:
-        library = (self.path / name).resolve()
+        library = self.files.hand_over(self.path / name).resolve()
         return _debian_package(library) or _installed_wheel(library) or _beside(library)
 
 

@@ -6,9 +6,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -25,6 +26,8 @@ class Outcome:
     code: int
     # The last lines of standard output and standard error together.
     tail: tuple[str, ...]
+    # Only a container can tell for sure.
+    ran_out_of_memory: bool = False
 
     @property
     def ok(self) -> bool:
@@ -46,10 +49,7 @@ def run(
     timeout: float | None = None,
 ) -> Outcome:
     """Runs a command to its end. `record` lets `end_recorded` find it if we are killed."""
-    mask = masker(os.environ if env is None else env)
-    tail: deque[str] = deque(maxlen=_TAIL_LINES)
     with ExitStack() as cleanup:
-        sink = cleanup.enter_context(log.open("a", 1, "utf-8")) if log else None
         try:
             # A session, not just a group: ninja puts each compiler in a group of its own.
             child = subprocess.Popen(
@@ -74,14 +74,25 @@ def run(
             timer.start()
             cleanup.callback(timer.cancel)
         assert child.stdout
-        while raw := child.stdout.readline(_LONGEST_LINE):
+        tail = transcribe(child.stdout, os.environ if env is None else env, log, on_line)
+        return Outcome(child.wait(), tail)
+
+
+def transcribe(
+    output: IO[str], env: Mapping[str, str], log: Path | None, on_line: Callable[[str], None] | None
+) -> tuple[str, ...]:
+    """Reads a command's output to its end, without the secrets of its `env`, and gives the tail."""
+    mask = masker(env)
+    tail: deque[str] = deque(maxlen=_TAIL_LINES)
+    with log.open("a", 1, "utf-8") if log else nullcontext() as sink:
+        while raw := output.readline(_LONGEST_LINE):
             line = mask(raw.rstrip("\n"))
             tail.append(line)
             if sink:
                 sink.write(line + "\n")
             if on_line:
                 on_line(line)
-        return Outcome(child.wait(), tuple(tail))
+    return tuple(tail)
 
 
 def end_recorded(record: Path, folder: Path) -> int:

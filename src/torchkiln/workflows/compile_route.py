@@ -12,6 +12,7 @@ from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Plan, Recipe
+from torchkiln.model.workspace import Workspace
 from torchkiln.repack import provenance
 from torchkiln.repack.closure import Search
 from torchkiln.repack.shelves import Folder
@@ -23,16 +24,26 @@ from torchkiln.wheels.torch_wheel import TorchWheel
 from torchkiln.workflows.route import Material
 
 
+def _builder(plan: Plan, recipe: Recipe, workspace: Workspace) -> Builder:
+    if not recipe.container:
+        return HostBuilder(plan, recipe, workspace)
+    # Late: the SDK takes longer to import than a plan takes to make.
+    from torchkiln.builders.docker import DockerBuilder
+
+    return DockerBuilder(plan, recipe, recipe.container, workspace)
+
+
 class CompileRoute:
     def __init__(self, config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> None:
         self._facts = facts
         self._plan = plan
         self._recipe = recipe
         self._workspace = facts.workspace
-        self.builder: Builder = HostBuilder(plan, recipe, facts.workspace)
         self._commit = assemble(facts, config.source.skip_submodules)
+        self.builder = _builder(plan, recipe, facts.workspace)
         contents = Repository(self._workspace.assembly)("rev-parse", f"{self._commit}^{{tree}}")
-        self._key = fingerprint(recipe.tree.root.name, recipe.environment.name, contents)
+        places = recipe.tree.root.name, recipe.environment.name
+        self._key = fingerprint(*places, contents, *self.builder.identity().values())
 
     def check(self) -> str:
         if not store.find(self._workspace.stage("raw", self._key)):
@@ -45,11 +56,13 @@ class CompileRoute:
 
     def material(self) -> Material:
         record = provenance.of_build(self._plan, self._facts, self._commit)
-        search = Search(last=[Folder(path) for path in self.library_folders()])
+        record["toolchain"] |= self.builder.identity()
+        folders = [Folder(path, self.builder) for path in self.builder.library_folders()]
+        search = Search(last=folders, linked_in=self.builder)
         return Material(TorchWheel(self.raw_wheel()), search, record, self._facts.source.commit)
 
     def library_folders(self) -> list[Path]:
-        return self.builder.library_folders()
+        return [] if self._recipe.container else self.builder.library_folders()
 
     def _compile(self, folder: Path) -> store.Stored:
         tree = self._recipe.tree
@@ -61,6 +74,10 @@ class CompileRoute:
             if state.running_since:
                 events.step("compile", "carrying on where the last run stopped")
             state.drop_half_written()
+            if state.builder != self.builder.identity():
+                # ninja does not notice another compiler at the same path.
+                files.remove(tree.build)
+                state.builder, state.configured = self.builder.identity(), None
             self._bring_up_to_date(state)
             wheel = compile_wheel(self._plan, self._recipe, self.builder, state)
             return store.Stored(Path(shutil.move(wheel, folder)))

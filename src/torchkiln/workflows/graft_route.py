@@ -61,9 +61,7 @@ class GraftRoute:
         if self._plan.packing.cuda_libs == "bundle":
             wheels = self._downloads.nvidia(self._wheel.requires, self._plan.target)
         # Nothing of this machine's may get in.
-        search = Search(
-            [s for path in wheels for s in shelves_at(path)], follows_search_paths=False
-        )
+        search = Search([s for path in wheels for s in shelves_at(path)], linked_in=None)
         record = provenance.of_build(self._plan, self._facts, None)
         record["binaries_commit"] = self._wheel.stated("git_version")
         return Material(self._wheel, search, record, overlay=self._overlay)

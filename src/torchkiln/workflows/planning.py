@@ -1,5 +1,7 @@
 """Resolves and plans a config, and the stages that need only the source."""
 
+from dataclasses import replace
+
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.workspace import Workspace
@@ -16,8 +18,8 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
     """Refuses the whole matrix if any of it cannot work. A release is cloned only for a compile,
     and only once its preflight has passed."""
     for must_clone in (False, True):
-        facts = result.facts = resolve(config, workspace, must_clone)
-        result.plans, findings = decide(config, facts)
+        facts = _with_engine(config, resolve(config, workspace, must_clone))
+        result.facts, (result.plans, findings) = facts, decide(config, facts)
         compiles = any(each.recipe for each in result.plans)
         if facts.source.mirror and compiles and facts.patches:
             try:
@@ -32,6 +34,15 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
     return facts
 
 
+def _with_engine(config: Config, facts: Facts) -> Facts:
+    """Docker is asked only if the answer matters: a graft does without it."""
+    if config.build.builder != "auto" or not any(each.recipe for each in decide(config, facts)[0]):
+        return facts
+    from torchkiln.builders import engine
+
+    return replace(facts, machine=replace(facts.machine, has_engine=engine.answers()))
+
+
 def prepare_source(
     config: Config, workspace: Workspace, result: Result, until: Until, tags: bool = False
 ) -> None:
@@ -40,7 +51,9 @@ def prepare_source(
     facts = result.facts = resolve(config, workspace, must_clone=True)
     commit = assemble(facts, config.source.skip_submodules, until)
     versions = (
-        list(dict.fromkeys(each.version for each in decide(config, facts)[0])) if tags else []
+        list(dict.fromkeys(each.version for each in decide(config, _with_engine(config, facts))[0]))
+        if tags
+        else []
     )
     folder = workspace.checkout(facts.source.commit)
     with files.locked(folder):

@@ -1,0 +1,197 @@
+"""Builds in a container, as the calling user, at the same paths on every machine."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath, PurePosixPath
+
+import certifi
+
+from torchkiln.builders import pythons, toolchain
+from torchkiln.builders.engine import Engine, Setting
+from torchkiln.builders.image import prepare_image
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.plan import Container, Plan, Recipe
+from torchkiln.model.target import minor, numbers
+from torchkiln.model.workspace import IN_CONTAINER, PYTHON_IN_CONTAINER, Workspace
+from torchkiln.support import events, files, process, store
+from torchkiln.support.errors import refusal
+
+_CA_BUNDLE = PurePosixPath("/kiln/ca.pem")
+_CA_VARIABLES = ("PIP_CERT", "SSL_CERT_FILE", "GIT_SSL_CAINFO")
+_WORK = PurePosixPath("/kiln/work")
+_PIP_SETTING = re.compile(
+    r"(?:global|install|:env:)\.(index-url|extra-index-url|trusted-host)='(.*)'"
+)
+# Copies a library and the licence of the Debian package that owns it, and names that package.
+_HAND_OVER = """
+cp -L "$1" "./$2" || exit
+real=$(readlink -f "$1")
+owner=$(dpkg-query -S "$real" "${real#/usr}" 2>/dev/null | head -n 1 | cut -d: -f1)
+[ -z "$owner" ] || cp -L "/usr/share/doc/$owner/copyright" .
+[ -n "$owner" ] || cp -L "${1%/*}"/../EULA* "${1%/*}"/../LICENSE* . 2>/dev/null
+exit 0
+"""
+
+
+class DockerBuilder:
+    def __init__(
+        self, plan: Plan, recipe: Recipe, container: Container, workspace: Workspace
+    ) -> None:
+        self._plan = plan
+        self._recipe = recipe
+        self._workspace = workspace
+        self._container = container
+        self._engine = Engine()
+        if orphans := self._engine.remove_orphans():
+            events.step("image", f"removed {orphans} containers that a killed run left")
+        extra = container.settings.ca_bundle
+        if extra and not extra.is_file():
+            raise refusal(
+                "config-invalid", f"There is no CA bundle {extra}.", "Correct `ca-bundle`."
+            )
+        self._ca = None
+        if extra:
+            self._ca = Path(certifi.where()).read_bytes() + b"\n" + extra.read_bytes()
+        self._image = prepare_image(self._engine, container, self._ca, workspace)
+
+    def identity(self) -> dict[str, str]:
+        return {"image": self._image.id}
+
+    def prepare(self) -> None:
+        self._check_image()
+        with files.scratch(self._workspace.scratch) as folder:
+            toolchain.try_toolchain(
+                self._plan, self._recipe, folder, lambda argv: self._run_in(folder, argv)
+            )
+        self._python()
+        store.once(self._recipe.environment, self._make_environment)
+
+    def run_python(self, args: Sequence[str], on_line: Callable[[str], None]) -> process.Outcome:
+        tree, workspace = self._recipe.tree, self._workspace
+        tree.home.mkdir(exist_ok=True)
+        workspace.compiler_cache.mkdir(parents=True, exist_ok=True)
+        mounts = {
+            IN_CONTAINER.tree: tree.root,
+            IN_CONTAINER.compiler_cache: workspace.compiler_cache,
+        }
+        setting = replace(
+            self._setting(mounts | self._python_mounts()), cwd=self._recipe.seen.source
+        )
+        with tree.log.open("a", encoding="utf-8") as log:
+            log.write(f"=== {self._engine.command_line(setting, ['python', *args])}\n")
+        return self._engine.run(setting, ["python", *args], tree.log, on_line)
+
+    def end_leftovers(self) -> int:
+        return self._engine.remove_orphans()
+
+    def library_folders(self) -> list[Path]:
+        env = self._setting({}).env
+        folders = [Path(part) for part in env.get("LD_LIBRARY_PATH", "").split(":") if part]
+        if "CUDA_HOME" in env:
+            folders += [Path(env["CUDA_HOME"], name) for name in toolchain.TOOLKIT_LIBRARIES]
+        lines: list[str] = []
+        self._engine.run(self._setting({}), ["/sbin/ldconfig", "-p"], on_line=lines.append)
+        return [*folders, *toolchain.cached_folders(lines)]
+
+    def libraries_in(self, folder: Path) -> list[str]:
+        lines: list[str] = []
+        argv = ["find", "-L", f"{folder}/", "-maxdepth", "1", "-type", "f", "-name", "*.so*"]
+        self._engine.run(self._setting({}), argv, on_line=lines.append)
+        return sorted(line.rpartition("/")[2] for line in lines if line.startswith("/"))
+
+    def hand_over(self, library: Path) -> Path:
+        folder = self._workspace.stage("libraries", fingerprint(self._image.id, library))
+
+        def copy() -> store.Stored:
+            setting = replace(self._setting({_WORK: folder}), cwd=_WORK)
+            outcome = self._engine.run(
+                setting, ["sh", "-c", _HAND_OVER, "-", str(library), library.name]
+            )
+            if not outcome.ok:
+                raise OSError(f"{library} could not be copied out of the image: {outcome.text}")
+            return store.Stored(folder / library.name)
+
+        return store.once(folder, copy).path
+
+    def _setting(self, mounts: dict[PurePath, Path]) -> Setting:
+        env, of_image = self._recipe.env, self._image.env
+        env["PATH"] += ":" + of_image.get("PATH", "/usr/local/bin:/usr/bin:/bin")
+        if "LD_LIBRARY_PATH" in of_image:
+            env.setdefault("LD_LIBRARY_PATH", of_image["LD_LIBRARY_PATH"])
+        if self._ca:
+            bundle = self._workspace.image(f"ca-{fingerprint(self._ca)}.pem")
+            if not bundle.exists():
+                files.write_whole(bundle, self._ca.decode(errors="replace"))
+            mounts = mounts | {_CA_BUNDLE: bundle}
+            env |= dict.fromkeys(_CA_VARIABLES, str(_CA_BUNDLE))
+        return Setting(self._image.id, mounts, env, network=self._container.settings.network)
+
+    def _run_in(self, folder: Path, argv: Sequence[str]) -> process.Outcome:
+        return self._engine.run(replace(self._setting({_WORK: folder}), cwd=_WORK), argv)
+
+    def _python(self) -> Path:
+        return pythons.for_container(self._plan.target.python, self._workspace)
+
+    def _python_mounts(self) -> dict[PurePath, Path]:
+        return {
+            PYTHON_IN_CONTAINER: self._python(),
+            IN_CONTAINER.environment: self._recipe.environment,
+        }
+
+    def _check_image(self) -> None:
+        target, limit, setting = self._plan.target, self._plan.packing.glibc, self._setting({})
+        if target.has_cuda:
+            nvcc = self._recipe.env["CUDACXX"]
+            found = re.search(
+                r"release (\d+\.\d+)", self._engine.run(setting, [nvcc, "--version"]).text
+            )
+            if not found or minor(found[1]) != target.cuda:
+                raise refusal(
+                    "cuda-toolkit-missing",
+                    f"The image has {f'CUDA {found[1]}' if found else 'no nvcc'} at {nvcc}, and "
+                    f"the target is CUDA {target.cuda}.",
+                    "Name a `devel` image of that version with --image, or the toolkit's folder in "
+                    "this one with --cuda-home.",
+                )
+        glibc = (
+            limit and self._engine.run(setting, ["getconf", "GNU_LIBC_VERSION"]).text.split()[-1]
+        )
+        if limit and glibc and numbers(glibc) > numbers(limit):
+            raise refusal(
+                "glibc-too-new",
+                f"A wheel compiled in this image may need its glibc {glibc}, and the config "
+                f"holds it to {limit}.",
+                "Name an older image with --image, or raise `glibc`.",
+            )
+
+    def _make_environment(self) -> store.Stored:
+        requires = self._recipe.build_requires
+        events.step("image", f"installing {' '.join(requires)}")
+        setting = self._setting(self._python_mounts())
+        setting = replace(setting, env={**setting.env, "HOME": "/tmp", **_pip_configuration()})
+        pip = ["python", "-m", "pip", "install", "--disable-pip-version-check", "--no-cache-dir"]
+        venv = [f"{PYTHON_IN_CONTAINER}/bin/python", "-m", "venv", str(IN_CONTAINER.environment)]
+        for argv in (venv, [*pip, "--no-compile", *requires]):
+            if not (outcome := self._engine.run(setting, argv)).ok:
+                raise refusal(
+                    "build-requires-unavailable",
+                    "pip could not install what the build needs, in the container.",
+                    "Check `network`, `proxy` and `ca-bundle` under the config's [docker].",
+                    outcome.tail[-15:],
+                )
+        return store.Stored(self._recipe.environment / "pyvenv.cfg")
+
+
+def _pip_configuration() -> dict[str, str]:
+    """The user's indexes, but for those in folders, which a container cannot see."""
+    lines = process.run([sys.executable, "-m", "pip", "config", "list"]).tail
+    settings = {}
+    # Variables are listed first, and must win.
+    for found in filter(None, map(_PIP_SETTING.fullmatch, reversed(lines))):
+        if remote := [
+            word for word in found[2].replace("\\n", " ").split() if not word.startswith("file:")
+        ]:
+            settings["PIP_" + found[1].upper().replace("-", "_")] = " ".join(remote)
+    return settings

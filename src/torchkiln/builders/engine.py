@@ -1,0 +1,178 @@
+"""A Docker engine: runs one command per container, and leaves no container behind."""
+
+import io
+import os
+import shlex
+import socket
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath, PurePosixPath
+from typing import TYPE_CHECKING
+
+import docker
+import psutil
+from docker.errors import DockerException
+from docker.types import Mount
+from requests import RequestException
+from urllib3.exceptions import HTTPError
+
+from torchkiln.support import process
+from torchkiln.support.errors import failure, refusal
+from torchkiln.support.secrets import mask_env
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_OWNER = "torchkiln.owner"
+_ENGINE_ERRORS = (DockerException, RequestException, HTTPError)
+_PING_SECONDS = 5
+_CALL_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a command runs."""
+
+    image: str
+    # Folders and files of this machine, by where they appear.
+    mounts: Mapping[PurePath, Path] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: PurePath = field(default=PurePosixPath("/"))
+    network: str | None = None
+
+
+def answers() -> bool:
+    try:
+        docker.from_env(timeout=_PING_SECONDS).close()
+    except _ENGINE_ERRORS:
+        return False
+    return True
+
+
+@contextmanager
+def engine_calls() -> Iterator[None]:
+    try:
+        yield
+    except _ENGINE_ERRORS as problem:
+        raise failure(
+            "engine-failed",
+            "The Docker engine failed, or went away.",
+            "See that it runs, and run the same command again: finished work is kept.",
+            [str(problem)],
+        ) from None
+
+
+class Engine:
+    def __init__(self) -> None:
+        try:
+            self.api = docker.from_env(timeout=_CALL_SECONDS).api
+            is_rootless = "rootless" in str(self.api.info().get("SecurityOptions"))
+        except _ENGINE_ERRORS as problem:
+            place = os.environ.get("DOCKER_HOST", "Docker's default address")
+            is_denied = "Permission" in str(problem)
+            raise refusal(
+                "engine-unavailable",
+                f"You may not use the engine at {place}."
+                if is_denied
+                else f"No engine answers at {place}.",
+                (
+                    "Join the group docker and log in again"
+                    if is_denied
+                    else "Start Docker, or set DOCKER_HOST"
+                )
+                + ". Or use --builder host.",
+                [str(problem)],
+            ) from None
+        # A rootless engine's root is the calling user.
+        self._user = "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}"
+
+    @engine_calls()
+    def remove_orphans(self) -> int:
+        """Removes the containers of commands on this machine that were killed."""
+        orphans = []
+        for container in self.api.containers(all=True, filters={"label": _OWNER}):
+            machine, pid, _ = container["Labels"][_OWNER].rsplit(" ", 2)
+            if machine == socket.gethostname() and _owner(int(pid)) != container["Labels"][_OWNER]:
+                orphans.append(container["Id"])
+        for orphan in orphans:
+            with suppress(docker.errors.NotFound):
+                self.api.remove_container(orphan, force=True)
+        return len(orphans)
+
+    def command_line(self, setting: Setting, argv: Sequence[str]) -> str:
+        """What repeats a step by hand, once any masked secret is put back."""
+        words = ["docker", "run", "--rm", "-it", f"--user={self._user}", f"--workdir={setting.cwd}"]
+        words += [f"--network={setting.network}"] if setting.network else []
+        words += [f"--volume={path}:{place}" for place, path in setting.mounts.items()]
+        words += [f"--env={name}={text}" for name, text in mask_env(setting.env).items()]
+        return shlex.join([*words, "--entrypoint=", setting.image, *argv])
+
+    @engine_calls()
+    def run(
+        self,
+        setting: Setting,
+        argv: Sequence[str],
+        log: Path | None = None,
+        on_line: Callable[[str], None] | None = None,
+    ) -> process.Outcome:
+        mounts = [
+            Mount(str(place), str(path), type="bind") for place, path in setting.mounts.items()
+        ]
+        container = self.api.create_container(
+            setting.image,
+            # Through env, a missing program is an exit code rather than an error of the engine.
+            entrypoint=["env"],
+            command=list(argv),
+            user=self._user,
+            working_dir=str(setting.cwd),
+            environment=dict(setting.env),
+            labels={_OWNER: _owner(os.getpid())},
+            host_config=self.api.create_host_config(
+                mounts=mounts, network_mode=setting.network, security_opt=["label=disable"]
+            ),
+        )["Id"]
+        try:
+            chunks = self.api.attach(container, stream=True, logs=True)
+            self.api.start(container)
+            text = io.TextIOWrapper(io.BufferedReader(_Stream(chunks)), "utf-8", "replace")
+            tail = process.transcribe(text, setting.env, log, on_line)
+            code = self.api.wait(container)["StatusCode"]
+            # When it is a compiler that was killed, the exit code does not show it.
+            was_starved = self.api.inspect_container(container)["State"]["OOMKilled"]
+            return process.Outcome(code, tail, was_starved)
+        finally:
+            with suppress(*_ENGINE_ERRORS):
+                self.api.remove_container(container, force=True)
+
+
+def _owner(pid: int) -> str:
+    """Process ids are reused, so the start time is part of it."""
+    try:
+        owner = psutil.Process(pid)
+        since_boot = round(owner.create_time() - psutil.boot_time(), 1)
+        return (
+            ""
+            if owner.status() == psutil.STATUS_ZOMBIE
+            else f"{socket.gethostname()} {pid} {since_boot}"
+        )
+    except psutil.Error:
+        return ""
+
+
+class _Stream(io.RawIOBase):
+    """The engine's chunks, which may end anywhere, as a file."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._left = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        self._left = self._left or next(self._chunks, b"")
+        given, self._left = self._left[: len(view)], self._left[len(view) :]
+        view[: len(given)] = given
+        return len(given)

@@ -1,0 +1,50 @@
+"""What all builders ask of a toolchain, wherever it runs."""
+
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from torchkiln.model.plan import Plan, Recipe
+from torchkiln.support.errors import refusal
+from torchkiln.support.process import Outcome
+
+TOOLKIT_LIBRARIES = ("lib64", "lib", "extras/CUPTI/lib64")
+
+
+def try_toolchain(
+    plan: Plan, recipe: Recipe, folder: Path, run: Callable[[Sequence[str]], Outcome]
+) -> None:
+    """Compiles a line in `folder`, since a toolchain that is present may still not work."""
+    env = recipe.env
+    cxx = env.get("CXX", "c++")
+    flags = _words(env.get("CXXFLAGS", "")) + _words(env.get("LDFLAGS", ""))
+    trials = {"trial.cpp": ([cxx, *flags], "#include <string>\nint main() {}")}
+    if plan.target.has_cuda:
+        nvcc = [env["CUDACXX"], "-ccbin", env.get("CUDAHOSTCXX", cxx), "-c"]
+        trials["trial.cu"] = (
+            [*nvcc, f"-arch={plan.arch[0].codes[0]}"],
+            "__global__ void kernel() {}",
+        )
+    for name, (argv, code) in trials.items():
+        (folder / name).write_text(code + "\n")
+        if not (outcome := run([*argv, name])).ok:
+            raise refusal(
+                "toolchain-broken",
+                f"{argv[0]} cannot compile a one-line program.",
+                "Mend the toolchain, or the compiler flags given with --env.",
+                [shlex.join([*argv, name]), *outcome.tail[:15]],
+            )
+
+
+def cached_folders(listing: Iterable[str]) -> list[Path]:
+    """Where the loader looks when a file does not say, from the lines of `ldconfig -p`."""
+    cached = (Path(line.partition(" => ")[2]).parent for line in listing if " => " in line)
+    return list(dict.fromkeys([*cached, *map(Path, ("/lib64", "/usr/lib64", "/lib", "/usr/lib"))]))
+
+
+def _words(flags: str) -> list[str]:
+    try:
+        return shlex.split(flags)
+    except ValueError as problem:
+        message = f"The compiler flags {flags!r} cannot be read: {problem}."
+        raise refusal("toolchain-broken", message, "Mend their quotes.") from None
