@@ -7,6 +7,8 @@ import nox
 
 from torchkiln.cli import sessions
 
+DEBIAN_CONFIG = f"--config={Path(__file__).parent}/configs/debian-1.13.1.toml"
+
 
 def add_wheel_session(python: str, cuda: str) -> None:
     tags = ["wheel", cuda, "py" + python.replace(".", "")]
@@ -26,8 +28,21 @@ for python, cuda in sessions.matrix():
 def real_cpu(session: nox.Session) -> None:
     """Compile PyTorch 1.13.1 from Debian 12's source package. It takes hours, and resumes."""
     session.run(sys.executable, "real/debian.py")
-    session.posargs[:0] = ["--config", str(Path(__file__).parent / "configs/debian-1.13.1.toml")]
+    session.posargs[:0] = [DEBIAN_CONFIG]
     sessions.build(session, "3.9", "cpu")
+
+
+@nox.session(name="real-cuda", python=False, default=False)
+def real_cuda(session: nox.Session) -> None:
+    """The same with CUDA 11.8 for the GT 710, on the engine in DOCKER_HOST. Six CPU hours."""
+    session.run(sys.executable, "real/debian.py")
+    session.run(sys.executable, "real/cuda_image.py")
+    # nvcc 11.8 accepts gcc up to 11. Debian's archive lacks the submodules of cuDNN and attention.
+    env = ["CC=gcc-11", "CXX=g++-11", "USE_CUDNN=0", "USE_FLASH_ATTENTION=0"]
+    flags = [DEBIAN_CONFIG, "--builder=docker", "--image=localhost/torchkiln-debian-cuda:11.8"]
+    flags += ["--gpu=GT 710", "--wheel-version=1.13.1+cu118.debian.1"]
+    session.posargs[:0] = [*flags, *(f"--env={variable}" for variable in env)]
+    sessions.build(session, "3.9", "cu118")
 
 
 @nox.session(python=False, default=False)

@@ -70,19 +70,9 @@ def same_tree_as_quilt(scratch: Path) -> None:
 
 
 def passes_in_a_bare_root(scratch: Path, wheel: Path) -> None:
-    debian.install(["bubblewrap", "mmdebstrap"])
+    debian.install(["bubblewrap"])
     root, shared = scratch / "root", scratch / "shared"
-    sources = f"deb {debian.mirror()} bookworm main"
-    # It has Python, and otherwise only what Debian cannot do without.
-    options = ["--quiet", "--variant=apt", "--include=python3-venv,ca-certificates"]
-    run(
-        "mmdebstrap",
-        *options,
-        '--aptopt=Acquire::Check-Valid-Until "false"',
-        "bookworm",
-        root,
-        sources,
-    )
+    debian.bootstrap(root, ["python3-venv"])
     if found := [path for name in BUILT_AGAINST for path in root.rglob(f"lib{name}*.so*")]:
         sys.exit(f"The root folder is not bare: {found}")
 

@@ -8,15 +8,11 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import tomllib
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent.parent / "build" / "debian"
-PACKAGES = """
-    g++ git xz-utils ccache lld libcpuinfo-dev libeigen3-dev libfmt-dev libfp16-dev
-    libflatbuffers-dev flatbuffers-compiler flatbuffers-compiler-dev libfxdiv-dev libonnx-dev
-    libprotobuf-dev libprotoc-dev protobuf-compiler libpsimd-dev libpthreadpool-dev libsleef-dev
-    pybind11-dev libopenblas-dev libxnnpack-dev
-"""
+CONFIG = FOLDER.parent.parent / "configs" / "debian-1.13.1.toml"
 SOURCE_1_13 = "pytorch_1.13.1+dfsg.orig.tar.xz"
 SOURCE_2_6 = "pytorch_2.6.0+dfsg.orig.tar.xz"
 PACKAGING_2_6 = "pytorch_2.6.0+dfsg-7.debian.tar.xz"
@@ -46,6 +42,27 @@ def mirror() -> str:
     return found[1]
 
 
+def private_apt(folder: Path, sources: list[str]) -> list[str]:
+    """An apt-get with lists of its own, so that the machine's set-up is not changed."""
+    (folder / "lists" / "partial").mkdir(parents=True)
+    (folder / "sources.list").write_text("".join(f"{line}\n" for line in sources))
+    apt = ["apt-get", "-qq", f"-oDir::Etc::sourcelist={folder}/sources.list"]
+    apt += ["-oDir::Etc::sourceparts=-", f"-oDir::State::lists={folder}/lists"]
+    apt += [f"-oDir::Cache={folder}", "-oAPT::Sandbox::User=root"]
+    subprocess.run([*apt, "update"], check=True)
+    return apt
+
+
+def bootstrap(root: Path, packages: list[str]) -> None:
+    """A Debian 12 with only these packages, and what it cannot do without."""
+    install(["mmdebstrap"])
+    options = ["--quiet", "--variant=apt", f"--include={','.join(['ca-certificates', *packages])}"]
+    options.append('--aptopt=Acquire::Check-Valid-Until "false"')
+    subprocess.run(
+        ["mmdebstrap", *options, "bookworm", root, f"deb {mirror()} bookworm main"], check=True
+    )
+
+
 def wrong_archives() -> list[str]:
     return [
         name
@@ -56,23 +73,12 @@ def wrong_archives() -> list[str]:
 
 
 def get_archives() -> None:
-    """From the machine's own mirror, through private lists: its apt set-up is not changed."""
     if not wrong_archives():
         return
     FOLDER.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as private:
-        sources = Path(private, "sources.list")
-        sources.write_text(
-            "".join(f"deb-src {mirror()} {s} main\n" for s in ("bookworm", "trixie"))
-        )
-        Path(private, "lists", "partial").mkdir(parents=True)
-        apt = ["apt-get", "-qq", f"-oDir::Etc::sourcelist={sources}", "-oDir::Etc::sourceparts=-"]
-        apt += [
-            f"-oDir::State::lists={private}/lists",
-            f"-oDir::Cache={private}",
-            "-oAPT::Sandbox::User=root",
-        ]
-        subprocess.run([*apt, "update"], check=True)
+        sources = [f"deb-src {mirror()} {suite} main" for suite in ("bookworm", "trixie")]
+        apt = private_apt(Path(private), sources)
         for wanted in (["--tar-only", "pytorch=1.13.1+dfsg-4"], ["pytorch=2.6.0+dfsg-7"]):
             subprocess.run([*apt, "source", "--download-only", *wanted], cwd=FOLDER, check=True)
     if wrong := wrong_archives():
@@ -99,6 +105,7 @@ def write_header_patch() -> None:
 
 
 if __name__ == "__main__":
-    install(PACKAGES.split())
+    needed = tomllib.loads(CONFIG.read_text())["docker"]["packages"]
+    install(["g++", "git", "xz-utils", "ccache", *needed])
     get_archives()
     write_header_patch()

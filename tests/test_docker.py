@@ -68,11 +68,13 @@ def test_builds_in_a_container_and_bundles_the_images_libraries(kiln, api, flags
     assert not re.search("^(image|compile|repack):", kiln("build", *flags).ok.stderr, re.MULTILINE)
 
 
-def test_auto_takes_the_first_base_that_can_be_had(kiln, api, standin, monkeypatch):
-    flags = [*standin.flags, "--cuda", "cpu"]
+def test_auto_takes_the_first_base_that_can_be_had(kiln, api, flags, standin, monkeypatch):
+    flags = [*flags[:-2], *standin.flags, "--cuda", "cpu"]
     assert kiln("plan", *flags).target["builder"] == "docker"
     assert kiln("plan", *flags, "--env", "CXX=c++").target["builder"] == "host"
     assert ABSENT in kiln("build", *flags).refused("image-unavailable")
+    monkeypatch.setattr(images, "bases", lambda torch, cuda: (ABSENT, BASE))
+    assert BASE in kiln("image", *flags).ok.said("image-replaced")
 
 
 def test_an_image_without_nvcc_is_refused(kiln, api, flags, standin):

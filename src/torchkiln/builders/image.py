@@ -92,19 +92,12 @@ def _find(engine: Engine, name: str) -> str | None:
 
 def _base(engine: Engine, names: tuple[str, ...]) -> tuple[str, str]:
     # One that is here wins over a better one that is not: builds may depend on it.
-    for name in names:
-        if found := _find(engine, name):
-            return name, found
     problems: list[str] = []
-    for name in names:
-        events.step("image", f"pulling {name}")
-        try:
-            errors = _errors(engine.api.pull(name, stream=True, decode=True))
-        except APIError as problem:
-            errors = [str(problem.explanation)]
+    for name in sorted(names, key=lambda name: not _find(engine, name)):
+        errors = [] if _find(engine, name) else _pull(engine, name)
         if not errors and (found := _find(engine, name)):
-            if problems:
-                message = f"The preferred base image cannot be had, so {name} is used."
+            if name != names[0]:
+                message = f"The base image is {name}, since the engine does not have {names[0]}."
                 events.report(warning("image-replaced", message, evidence=problems))
             return name, found
         problems += [f"{name}: {error}" for error in errors]
@@ -114,6 +107,14 @@ def _base(engine: Engine, names: tuple[str, ...]) -> tuple[str, str]:
         "Check the name and the network, name another with --image, or use --builder host.",
         problems,
     )
+
+
+def _pull(engine: Engine, name: str) -> list[str]:
+    events.step("image", f"pulling {name}")
+    try:
+        return _errors(engine.api.pull(name, stream=True, decode=True))
+    except APIError as problem:
+        return [str(problem.explanation)]
 
 
 def _errors(messages: Iterable[dict[str, Any]]) -> list[str]:
