@@ -12,4 +12,11 @@ from torchkiln.cli.tasks import (  # noqa: F401, I001
     smoke,  # it is installed in a fresh environment and tried
     build,  # all of the above, or a graft where that will do
     libtorch,  # the C++ distribution is cut from a wheel
+    inspect,  # what a wheel holds, and which cards it runs on
+    diff,  # how it differs from the official one
+    validate,  # the release gate, for a folder of wheels
+    publish,  # those that passed go into a package index
+    diagnose,  # the first real error in a build's log
+    doctor,  # what this machine can build
+    shell,  # a shell in the build's environment
 )

@@ -1,6 +1,7 @@
 """From a task's name and flags to the workflow that does it."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from torchkiln.workflows.result import Result
 
 Flags = Mapping[str, Any]
 
+# Each has a module of its name in commands/, imported only when it runs.
+OWN_MODULE = ("inspect", "diff", "validate", "publish", "diagnose", "doctor", "shell")
 _SOURCE_STAGES = {
     "clone": Until.CLONE,
     "patch": Until.PATCH,
@@ -29,13 +32,15 @@ _WITH_A_GIVEN_WHEEL = {
     "json",
 }
 _NOT_SUPPORTED = {
-    "pick": "Save the commit with `git format-patch`, and pass it with --patch.",
     "offline": "Use --source and --base-wheel with local files, and a local pip index.",
 }
 
 
 def perform(task: str, flags: Flags, result: Result) -> None:
     _require_usable(flags)
+    if task in OWN_MODULE:
+        import_module(f"torchkiln.cli.commands.{task}").run(flags, result)
+        return
     here, workspace = Path.cwd(), settings.workspace()
     out = _path(flags.get("out", "dist"))
     if task in ("smoke", "libtorch") or "wheel" in flags or "libs" in flags:

@@ -24,8 +24,8 @@ _GIT_VARIABLES = ("DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_
 def execute(task: str, flags: Mapping[str, Any], is_dry: bool, chain: Sequence[str]) -> int:
     for name in _GIT_VARIABLES:
         os.environ.pop(f"GIT_{name}", None)
-    works_on_wheel = task in ("smoke", "libtorch") or "wheel" in flags
-    shown = "plan" if is_dry and not works_on_wheel else task
+    has_no_plan = task in ("smoke", "libtorch", *actions.OWN_MODULE) or "wheel" in flags
+    shown = "plan" if is_dry and not has_no_plan else task
 
     def action(result: Result) -> None:
         if len(chain) > 1:
@@ -34,10 +34,8 @@ def execute(task: str, flags: Mapping[str, Any], is_dry: bool, chain: Sequence[s
                 f"In `{' '.join(chain)}`, each task would get only the flags after it.",
                 f"Run {chain[-1]} alone: a stage runs the earlier ones that are missing.",
             )
-        if is_dry and works_on_wheel:
-            raise refusal(
-                "usage", f"--dry means plan, and {task} --wheel has none.", "Leave it out."
-            )
+        if is_dry and has_no_plan:
+            raise refusal("usage", f"--dry means plan, and this {task} has none.", "Leave it out.")
         actions.perform(shown, flags, result)
 
     return conclude(shown, "json" in flags, action)

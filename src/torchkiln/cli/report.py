@@ -24,13 +24,13 @@ def as_json(task: str, ok: bool, findings: Sequence[Finding], result: Result) ->
         body["targets"] = list(map(_target, result.plans))
     if task in ("build", "repack", "libtorch"):
         body["artifacts"] = list(map(asdict, result.artifacts))
-    if task in ("build", "smoke"):
+    if task in ("build", "smoke", "validate"):
         body["checks"] = list(map(asdict, result.checks))
     if result.facts:
         body["patches"] = [{"path": p.name, "sha256": p.sha256} for p in result.facts.patches]
     if result.outputs:
         body["outputs"] = result.outputs
-    return json.dumps(body, indent=2, default=str)
+    return json.dumps(body | result.details, indent=2, default=str)
 
 
 def _target(plan: Plan) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def as_text(task: str, result: Result) -> str:
         delivered = {artifact.target for artifact in result.artifacts}
         failed = [plan.target.name for plan in result.plans if plan.target.name not in delivered]
         blocks.append(("failed", name) for name in failed if delivered)
-    tables = [rows for rows in map(list, blocks) if rows]
+    tables = [rows for rows in [*map(list, blocks), *result.tables] if rows]
     width = max((len(name) for rows in tables for name, _ in rows), default=0)
     return "\n".join(
         "".join(f"\n{name:<{width}}  {text}" for name, text in rows) for rows in tables

@@ -1,8 +1,8 @@
 """The Invoke tasks. `tasks.py` imports them, and `torchkiln` runs the same ones."""
 
-import inspect
 import sys
 from collections.abc import Sequence
+from inspect import Parameter, Signature
 from typing import Any
 
 from invoke.context import Context
@@ -15,14 +15,21 @@ __all__ = [
     "build",
     "clone",
     "compile",
+    "diagnose",
+    "diff",
+    "doctor",
     "image",
+    "inspect",
     "libtorch",
     "patch",
     "plan",
+    "publish",
     "repack",
+    "shell",
     "smoke",
     "sync_submodules",
     "tag",
+    "validate",
 ]
 
 
@@ -46,12 +53,12 @@ def _task(name: str, flags: Sequence[str], summary: str, example: str) -> Task[A
             raise Exit(code=code)
 
     # Invoke takes a flag's type from its default. With None, a hash such as 0123456 stays text.
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    kind = Parameter.POSITIONAL_OR_KEYWORD
     parameters = [
-        inspect.Parameter(key, kind, default=False if flag.kind == "switch" else None)
+        Parameter(key, kind, default=False if flag.kind == "switch" else None)
         for key, flag in declared.items()
     ]
-    body.__signature__ = inspect.Signature([inspect.Parameter("context", kind), *parameters])  # type: ignore[attr-defined]
+    body.__signature__ = Signature([Parameter("context", kind), *parameters])  # type: ignore[attr-defined]
     body.__name__ = name.replace("-", "_")
     body.__doc__ = f"{summary}\n\nExample: invoke {name} {example}"
     return Task(
@@ -106,3 +113,30 @@ plan = _task(
     "plan", BUILD_FLAGS, "Show what build would do, and why.", '--commit v2.0.0 --gpu "V100"'
 )
 build = _task("build", BUILD_FLAGS, "From a commit and patches to a tested wheel.", _EXAMPLE)
+inspect = _task(
+    "inspect",
+    ("wheel", "gpu"),
+    "Say what a wheel holds and which cards it runs on, without installing it.",
+    '--wheel dist/torch.whl --gpu "GTX 1080"',
+)
+diff = _task(
+    "diff",
+    ("wheel", "against"),
+    "Compare a wheel with another, or with the official one.",
+    "--wheel dist/torch.whl --against official",
+)
+validate = _task(
+    "validate",
+    ("wheels", "config", "require-gpu", "report"),
+    "The release gate: check a folder of wheels, and write reports.",
+    "--wheels dist --require-gpu",
+)
+publish = _task(
+    "publish",
+    ("wheels", "report", "out"),
+    "Add validated wheels to a static package index.",
+    "--wheels dist --out /srv/torch",
+)
+diagnose = _task("diagnose", ("log",), "Find the first real error in a log.", "--log build.log")
+doctor = _task("doctor", (), "Say what this machine can build, and what it lacks.", "--json")
+shell = _task("shell", STAGE_FLAGS, "Open a shell in the build's environment.", _EXAMPLE)

@@ -147,6 +147,7 @@ class SourceConfig(Section):
     url: Location | None = None
     commit: Ref | None = None
     patches: Annotated[tuple[FilePath, ...], Several] | None = None
+    picks: Annotated[tuple[Ref, ...], Several] = ()
     skip_submodules: Annotated[tuple[Text, ...], Several] = ()
     replace_submodules: dict[str, Annotated[Replacement, BeforeValidator(_replacement)]] = {}
 
@@ -186,9 +187,16 @@ class DockerConfig(Section):
     ca_bundle: FilePath | None = None
 
 
+class TestConfig(Section):
+    # Each is a command line, run in the environment that the wheel is installed in.
+    commands: Annotated[tuple[Text, ...], Several] = ()
+    requires: Annotated[tuple[Text, ...], Several] = ()
+
+
 class Config(Section):
     source: SourceConfig = SourceConfig()
     matrix: MatrixConfig = MatrixConfig()
     build: BuildConfig = BuildConfig()
     docker: DockerConfig = DockerConfig()
     wheel: WheelConfig = WheelConfig()
+    test: TestConfig = TestConfig()

@@ -7,10 +7,10 @@ from torchkiln.catalog import releases
 from torchkiln.model import arch
 from torchkiln.model.config import Config, is_on
 from torchkiln.model.facts import Facts
-from torchkiln.model.plan import Container, Plan, Recipe
-from torchkiln.model.results import Finding, error, info, warning
-from torchkiln.model.target import CPU, minor, numbers
-from torchkiln.plan import host
+from torchkiln.model.plan import Plan, Recipe
+from torchkiln.model.results import Finding, error, warning
+from torchkiln.model.target import CPU, numbers
+from torchkiln.plan.builder_checks import builder_checks
 from torchkiln.plan.version import base_version
 
 
@@ -22,20 +22,12 @@ def preflight(config: Config, facts: Facts, plan: Plan) -> Iterator[Finding]:
             "Use --platform linux-x86_64 or linux-aarch64.",
         )
         return
-    if config.build.builder == "conda":
-        message = "This release of torchkiln has no conda builder."
-        yield error("not-supported", message, "Use --builder docker or host.")
-    if config.build.builder == "host" and config.build.image:
-        yield error("flags-conflict", "The host builder uses no image.", "Give only one of them.")
     yield from _driver(config, plan)
     if plan.recipe:
         yield from _request(config, facts, plan)
         yield from _era(config, facts, plan)
         yield from _toolkit(config, facts, plan, plan.recipe)
-        if plan.recipe.container:
-            yield from _container(plan, plan.recipe.container)
-        else:
-            yield from _compiler(config, facts, plan.recipe)
+        yield from builder_checks(config, facts, plan, plan.recipe)
     else:
         yield from _base_wheel(facts, plan)
 
@@ -66,12 +58,6 @@ def _request(config: Config, facts: Facts, plan: Plan) -> Iterator[Finding]:
             "platform-foreign",
             f"A {facts.machine.platform} machine cannot compile for {target.platform}.",
             f"Run the build on {target.platform}.",
-        )
-    if config.wheel.cuda_libs == "static":
-        yield error(
-            "not-supported",
-            "This release of torchkiln cannot link CUDA statically.",
-            "Use --cuda-libs bundle, which is as self-contained.",
         )
     pins = cuda_catalog.nvidia_wheels(base_version(config, facts), target.cuda)
     if config.wheel.cuda_libs == "pip" and target.has_cuda and not pins:
@@ -113,14 +99,6 @@ def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
     cuda, toolkit, toolkits = plan.target.cuda, recipe.toolkit, cuda_catalog.toolkits()
     if cuda == CPU:
         return
-    if not toolkit and not recipe.container:
-        place = f"in {config.build.cuda_home}" if config.build.cuda_home else "on this machine"
-        yield error(
-            "cuda-toolkit-missing",
-            f"There is no CUDA {cuda} toolkit with nvcc {place}.",
-            f"Start Docker, install CUDA {cuda} and name it with --cuda-home, or use --cuda cpu.",
-            [f"CUDA {minor(other.version)} is in {other.home}" for other in facts.machine.toolkits],
-        )
     if toolkit and toolkit.codes:
         lacking = [a for a in plan.arch if f"sm_{a.major}{a.minor}" not in toolkit.codes]
     else:
@@ -134,56 +112,6 @@ def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
             if able and cuda not in able
             else "No toolkit has all of these: check them, or build one wheel for the old cards "
             "and one for the new.",
-        )
-    if toolkit and not toolkit.has_cudnn and "USE_CUDNN" not in config.build.env:
-        yield warning(
-            "feature-unavailable",
-            "cuDNN was not found, so this wheel will lack it, unlike the official one.",
-            f"Install cuDNN in {toolkit.home}, or name it with --env CUDNN_INCLUDE_DIR=... and "
-            "--env CUDNN_LIB_DIR=...",
-        )
-    if (toolkit or recipe.container) and "MAGMA_HOME" not in config.build.env:
-        yield info(
-            "feature-unavailable",
-            "MAGMA is not supplied, unlike in the official wheel. Some GPU solvers need it.",
-            "Name a copy with --env MAGMA_HOME=...",
-        )
-
-
-def _container(plan: Plan, container: Container) -> Iterator[Finding]:
-    """The rest is checked in the image, before the compile."""
-    if not container.bases:
-        message = f"The catalog has no image for CUDA {plan.target.cuda}."
-        yield error("image-unavailable", message, "Name one with --image, or use --builder host.")
-    if numbers(plan.target.python) < (3,):
-        message = "The docker builder has no Python 2."
-        yield error("not-supported", message, "Use --builder host.")
-
-
-def _compiler(config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]:
-    compiler, toolkit = recipe.compiler, recipe.toolkit
-    if not compiler:
-        named = config.build.env.get("CXX")
-        yield error(
-            "compiler-missing",
-            f"The compiler {named} does not run." if named else "No C++ compiler was found.",
-            "Install g++, or name one with --env CC=... --env CXX=...",
-        )
-    elif toolkit and not host.suits(compiler, toolkit):
-        limit = host.max_gcc(toolkit)
-        yield error(
-            "compiler-too-new",
-            f"CUDA {minor(toolkit.version)} accepts gcc up to {limit}, and {compiler.cxx} is "
-            f"{compiler.version}.",
-            f"Install g++-{limit}; it is found by that name unless --env CXX names another.",
-        )
-    glibc = config.wheel.glibc
-    if glibc and numbers(facts.machine.glibc) > numbers(glibc):
-        yield error(
-            "glibc-too-new",
-            f"A wheel compiled on this machine may need its glibc {facts.machine.glibc}, and the "
-            f"config holds it to {glibc}.",
-            "Compile on a machine or in a container that old, or raise `glibc`.",
         )
 
 

@@ -6,6 +6,7 @@ import tomllib
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from torchkiln.catalog import build
 from torchkiln.model.facts import Tree
 from torchkiln.source.git import Repository
 from torchkiln.support.errors import refusal
@@ -15,6 +16,11 @@ _VERSION_LITERAL = re.compile(r"""^version = ['"](\d[^'"]*)['"]""", re.MULTILINE
 
 def top_level(git: Repository, commit: str) -> list[str]:
     return git.names("ls-tree", "-z", "--name-only", commit)
+
+
+def tree_of_release(release: str) -> Tree:
+    """What the catalog knows, for a plan that needs no clone."""
+    return Tree(release, build.has_setup_command(release), can_use_mkl=True)
 
 
 def read_tree(git: Repository, commit: str) -> Tree:

@@ -5,9 +5,9 @@ from pathlib import Path
 from re import fullmatch
 
 from torchkiln.builders import machine
-from torchkiln.catalog import build, releases
+from torchkiln.catalog import releases
 from torchkiln.model.config import Config
-from torchkiln.model.facts import BaseWheel, Facts, Patch, Source, Tree
+from torchkiln.model.facts import BaseWheel, Facts, Patch, Source
 from torchkiln.model.results import warning
 from torchkiln.model.workspace import Workspace
 from torchkiln.source import origin, tree
@@ -48,7 +48,7 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
 
 
 def _from_catalog(config: Config, release: str) -> Source:
-    facts = Tree(release, build.has_setup_command(release), can_use_mkl=True)
+    facts = tree.tree_of_release(release)
     commit = releases.commits()[release]
     return Source(
         releases.upstream(), config.source.commit or HEAD, commit, facts, release, True, None

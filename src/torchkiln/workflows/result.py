@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan
@@ -18,6 +19,9 @@ class Result:
     install: dict[Path, list[str]] = field(default_factory=dict)
     # What a stage task made, by name.
     outputs: dict[str, str] = field(default_factory=dict)
+    # A task's own JSON keys, and its summary for people: tables of names and texts.
+    details: dict[str, Any] = field(default_factory=dict)
+    tables: list[list[tuple[str, str]]] = field(default_factory=list)
 
     def add_wheel(self, wheel: Artifact, numpy: str) -> None:
         self.artifacts.append(wheel)

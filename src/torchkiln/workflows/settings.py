@@ -25,6 +25,7 @@ FLAG_KEYS: dict[str, Key] = {
     "commit": ("source", "commit"),
     "source": ("source", "url"),
     "patch": ("source", "patches"),
+    "pick": ("source", "picks"),
     "python": ("matrix", "python"),
     "cuda": ("matrix", "cuda"),
     "platform": ("matrix", "platform"),

@@ -1,0 +1,86 @@
+"""The part of preflight that asks whether the chosen builder can serve the target."""
+
+from collections.abc import Iterator
+
+from torchkiln.model.config import Config
+from torchkiln.model.facts import Facts
+from torchkiln.model.plan import Container, Plan, Recipe
+from torchkiln.model.results import Finding, error, info, warning
+from torchkiln.model.target import minor, numbers
+from torchkiln.plan import host
+
+
+def builder_checks(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
+    if config.build.builder == "conda":
+        message = "This release of torchkiln has no conda builder."
+        yield error("not-supported", message, "Use --builder docker or host.")
+    if config.build.builder == "host" and config.build.image:
+        yield error("flags-conflict", "The host builder uses no image.", "Give only one of them.")
+    if plan.target.has_cuda:
+        yield from _toolkit(config, facts, plan, recipe)
+    if recipe.container:
+        yield from _container(plan, recipe.container)
+    else:
+        yield from _compiler(config, facts, recipe)
+
+
+def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
+    cuda, toolkit = plan.target.cuda, recipe.toolkit
+    if not toolkit and not recipe.container:
+        place = f"in {config.build.cuda_home}" if config.build.cuda_home else "on this machine"
+        yield error(
+            "cuda-toolkit-missing",
+            f"There is no CUDA {cuda} toolkit with nvcc {place}.",
+            f"Start Docker, install CUDA {cuda} and name it with --cuda-home, or use --cuda cpu.",
+            [f"CUDA {minor(other.version)} is in {other.home}" for other in facts.machine.toolkits],
+        )
+    if toolkit and not toolkit.has_cudnn and "USE_CUDNN" not in config.build.env:
+        yield warning(
+            "feature-unavailable",
+            "cuDNN was not found, so this wheel will lack it, unlike the official one.",
+            f"Install cuDNN in {toolkit.home}, or name it with --env CUDNN_INCLUDE_DIR=... and "
+            "--env CUDNN_LIB_DIR=...",
+        )
+    if (toolkit or recipe.container) and "MAGMA_HOME" not in config.build.env:
+        yield info(
+            "feature-unavailable",
+            "MAGMA is not supplied, unlike in the official wheel. Some GPU solvers need it.",
+            "Name a copy with --env MAGMA_HOME=...",
+        )
+
+
+def _container(plan: Plan, container: Container) -> Iterator[Finding]:
+    """The rest is checked in the image, before the compile."""
+    if not container.bases:
+        message = f"The catalog has no image for CUDA {plan.target.cuda}."
+        yield error("image-unavailable", message, "Name one with --image, or use --builder host.")
+    if numbers(plan.target.python) < (3,):
+        message = "The docker builder has no Python 2."
+        yield error("not-supported", message, "Use --builder host.")
+
+
+def _compiler(config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]:
+    compiler, toolkit = recipe.compiler, recipe.toolkit
+    if not compiler:
+        named = config.build.env.get("CXX")
+        yield error(
+            "compiler-missing",
+            f"The compiler {named} does not run." if named else "No C++ compiler was found.",
+            "Install g++, or name one with --env CC=... --env CXX=...",
+        )
+    elif toolkit and not host.suits(compiler, toolkit):
+        limit = host.max_gcc(toolkit)
+        yield error(
+            "compiler-too-new",
+            f"CUDA {minor(toolkit.version)} accepts gcc up to {limit}, and {compiler.cxx} is "
+            f"{compiler.version}.",
+            f"Install g++-{limit}; it is found by that name unless --env CXX names another.",
+        )
+    glibc = config.wheel.glibc
+    if glibc and numbers(facts.machine.glibc) > numbers(glibc):
+        yield error(
+            "glibc-too-new",
+            f"A wheel compiled on this machine may need its glibc {facts.machine.glibc}, and the "
+            f"config holds it to {glibc}.",
+            "Compile on a machine or in a container that old, or raise `glibc`.",
+        )
