@@ -37,6 +37,11 @@ def cxx_standard(torch: str) -> str:
     return str(applying(load("build")["cxx-standard"], torch, CPU)[0]["name"])
 
 
+def gcc(torch: str) -> tuple[int, int]:
+    row = applying(load("build")["gcc"], torch, CPU)[0]
+    return row["oldest"], row["newest"]
+
+
 def job_memory(torch: str, cuda: str) -> int:
     return int(applying(load("build")["job-memory"], torch, cuda)[0]["gibibytes"] * 2**30)
 

@@ -7,6 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from torchkiln.catalog import build as catalog
+from torchkiln.catalog import cuda as cuda_catalog
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import Config, is_on
 from torchkiln.model.facts import Facts
@@ -15,6 +16,14 @@ from torchkiln.plan.version import base_version
 
 _SETUP_COMMAND = ("setup.py", "bdist_wheel", "-d")
 _BUILD_COMMAND = ("-m", "build", "--wheel", "--no-isolation", "--outdir")
+
+
+def gcc_range(config: Config, facts: Facts, cuda: str) -> tuple[int, int]:
+    """The oldest and the newest gcc major that suit both the tree and this toolkit, or "cpu".
+    Where none does, the first is above the second."""
+    oldest, newest = catalog.gcc(base_version(config, facts))
+    toolkit = cuda_catalog.toolkits().get(cuda)
+    return oldest, min(newest, toolkit.max_gcc) if toolkit else newest
 
 
 def choose_settings(
