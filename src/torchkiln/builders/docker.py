@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -68,7 +68,9 @@ class DockerBuilder:
         self._python()
         store.once(self._recipe.environment, self._make_environment)
 
-    def run_python(self, args: Sequence[str], on_line: Callable[[str], None]) -> process.Outcome:
+    def run_python(
+        self, args: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
+    ) -> process.Outcome:
         tree, workspace = self._recipe.tree, self._workspace
         tree.home.mkdir(exist_ok=True)
         workspace.compiler_cache.mkdir(parents=True, exist_ok=True)
@@ -76,9 +78,8 @@ class DockerBuilder:
             IN_CONTAINER.tree: tree.root,
             IN_CONTAINER.compiler_cache: workspace.compiler_cache,
         }
-        setting = replace(
-            self._setting(mounts | self._python_mounts()), cwd=self._recipe.seen.source
-        )
+        setting = self._setting(mounts | self._python_mounts())
+        setting = replace(setting, cwd=self._recipe.seen.source, env={**setting.env, **env})
         with tree.log.open("a", encoding="utf-8") as log:
             log.write(f"=== {self._engine.command_line(setting, ['python', *args])}\n")
         return self._engine.run(setting, ["python", *args], tree.log, on_line)

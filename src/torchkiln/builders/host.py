@@ -1,6 +1,6 @@
 """Builds with this machine's own compilers, in a private Python environment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -30,13 +30,15 @@ class HostBuilder(machine.LocalLibraries):
         base = pythons.interpreter(self._plan.target.python, self._workspace)
         store.once(self._recipe.environment, lambda: self._make_environment(base))
 
-    def run_python(self, args: Sequence[str], on_line: Callable[[str], None]) -> process.Outcome:
+    def run_python(
+        self, args: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
+    ) -> process.Outcome:
         recipe = self._recipe
         recipe.tree.home.mkdir(exist_ok=True)
         return process.run(
             [recipe.environment / "bin" / "python", *args],
             cwd=recipe.tree.source,
-            env=recipe.env,
+            env={**recipe.env, **env},
             log=recipe.tree.log,
             on_line=on_line,
             record=self._record,

@@ -1,6 +1,6 @@
 """What a compile and a repack ask of the place where commands run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -23,8 +23,10 @@ class Builder(Libraries, Protocol):
     def prepare(self) -> None:
         """Makes the toolchain and the build's Python ready, and checks them against the plan."""
 
-    def run_python(self, args: Sequence[str], on_line: Callable[[str], None]) -> Outcome:
-        """Runs the build's Python in the tree, with the plan's variables and no others."""
+    def run_python(
+        self, args: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
+    ) -> Outcome:
+        """Runs the build's Python in the tree, with the plan's variables and `env` over them."""
 
     def end_leftovers(self) -> int:
         """Ends what a killed run left working in the tree, and counts it."""

@@ -41,7 +41,7 @@ def compile_wheel(plan: Plan, recipe: Recipe, builder: Builder, state: TreeState
     state.start()
     started = time.monotonic()
     try:
-        outcome = builder.run_python(args, watch)
+        outcome = builder.run_python(args, watch, {})
         if 0 <= outcome.code < _KILLED:
             state.running_since = None
     finally:

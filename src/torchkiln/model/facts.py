@@ -104,3 +104,5 @@ class Facts:
     base_wheel: BaseWheel | None
     machine: Machine
     workspace: Workspace
+    # Pairs of a builder and a CUDA version that `auto` must pass over.
+    ruled_out: frozenset[tuple[str, str]] = frozenset()

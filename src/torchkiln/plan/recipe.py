@@ -14,6 +14,14 @@ _IMAGE_TOOLKIT = "/usr/local/cuda"
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
+def can_supply(config: Config, facts: Facts, target: Target) -> bool:
+    """Whether the builder that would be chosen has the target's CUDA."""
+    cuda = target.cuda
+    return bool(
+        choose_container(config, facts, cuda) or host.find_toolkit(config, facts.machine, cuda)
+    )
+
+
 def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> Recipe:
     workspace = facts.workspace
     container = choose_container(config, facts, target.cuda)

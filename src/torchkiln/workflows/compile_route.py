@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from torchkiln.builders.host import HostBuilder
-from torchkiln.builders.protocol import Builder
+from torchkiln.builders.choose import builder_for
 from torchkiln.catalog import build as catalog
 from torchkiln.compile.run import compile_wheel
 from torchkiln.compile.state import TreeState, affects_configure
@@ -12,7 +11,6 @@ from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Plan, Recipe
-from torchkiln.model.workspace import Workspace
 from torchkiln.repack import provenance
 from torchkiln.repack.closure import Search
 from torchkiln.repack.shelves import Folder
@@ -24,15 +22,6 @@ from torchkiln.wheels.torch_wheel import TorchWheel
 from torchkiln.workflows.route import Material
 
 
-def _builder(plan: Plan, recipe: Recipe, workspace: Workspace) -> Builder:
-    if not recipe.container:
-        return HostBuilder(plan, recipe, workspace)
-    # Late: the SDK takes longer to import than a plan takes to make.
-    from torchkiln.builders.docker import DockerBuilder
-
-    return DockerBuilder(plan, recipe, recipe.container, workspace)
-
-
 class CompileRoute:
     def __init__(self, config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> None:
         self._facts = facts
@@ -40,7 +29,7 @@ class CompileRoute:
         self._recipe = recipe
         self._workspace = facts.workspace
         self._commit = assemble(facts, config.source.skip_submodules)
-        self.builder = _builder(plan, recipe, facts.workspace)
+        self.builder = builder_for(plan, recipe, facts.workspace)
         contents = Repository(self._workspace.assembly)("rev-parse", f"{self._commit}^{{tree}}")
         places = recipe.tree.root.name, recipe.environment.name
         self._key = fingerprint(*places, contents, *self.builder.identity().values())
