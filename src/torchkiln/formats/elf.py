@@ -148,6 +148,11 @@ def read_elf(read: ReadAt) -> Elf | None:
     return Elf(header, segments, dynamic, strings_at, strings, versions)
 
 
+def symbol_names(read: ReadAt, elf: Elf) -> bytes:
+    """The names of all that it exports and imports, with a NUL after each."""
+    return exactly(read, elf.strings_at, dict(elf.dynamic)[DT_STRSZ])
+
+
 def read_sections(read: ReadAt) -> list[tuple[str, Section]]:
     header = _header(read)
     table = exactly(read, header.sections_at, header.section_count * SECTION.size)

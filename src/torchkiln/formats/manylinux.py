@@ -39,3 +39,11 @@ def oldest_policy(cpu: str, libraries: Collection[str], versions: Collection[str
             tags = tuple(f"{name}_{cpu}" for name in [row["name"], *row["aliases"]])
             return Policy(tags, row["name"].removeprefix("manylinux_").replace("_", "."))
     return None
+
+
+def glibc_of(platform: str) -> str | None:
+    """What a platform tag promises to run on; None if it is no manylinux tag."""
+    aliases = {alias: row["name"] for row in _policies() for alias in row["aliases"]}
+    name = aliases.get(platform.partition("_")[0], platform)
+    found = re.match(r"manylinux_(\d+)_(\d+)", name)
+    return f"{found[1]}.{found[2]}" if found else None

@@ -8,16 +8,26 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.metadata import RawMetadata, parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag, parse_tag
+from packaging.utils import BuildTag, parse_wheel_filename
+from packaging.version import Version
 
 from torchkiln.formats.content import FormatError
 from torchkiln.formats.zip_reader import Member, read_members
 from torchkiln.formats.zip_writer import Entry
 
 _LARGEST_TEXT = 64 << 20
+
+
+class FileName(NamedTuple):
+    name: str
+    version: Version
+    build: BuildTag
+    tags: frozenset[Tag]
 
 
 class Wheel:
@@ -53,26 +63,49 @@ class Wheel:
             raise FormatError(f"{self.path.name} has a bad requirement: {problem}") from None
 
     @cached_property
+    def tags(self) -> list[Tag]:
+        """Those in its WHEEL file, which survive a renamed download."""
+        lines = re.findall(r"^Tag: (\S+)", self.text(f"{self.dist_info}/WHEEL"), re.MULTILINE)
+        try:
+            tags = [tag for line in lines for tag in sorted(parse_tag(line), key=str)]
+        except ValueError:
+            tags = []
+        if not tags:
+            raise FormatError(f"{self.path.name} has no tag in its WHEEL file, or a wrong one")
+        return tags
+
+    @property
     def tag(self) -> Tag:
-        """The first in its WHEEL file, which survives a renamed download."""
-        found = re.search(
-            r"^Tag: (\S+-\S+-\S+)", self.text(f"{self.dist_info}/WHEEL"), re.MULTILINE
-        )
-        if not found:
-            raise FormatError(f"{self.path.name} has no tag in its WHEEL file")
-        return min(parse_tag(found[1]), key=str)
+        return self.tags[0]
 
     @cached_property
-    def record(self) -> dict[str, str]:
+    def file_name(self) -> FileName | None:
+        """None if it has been given a name that pip would refuse."""
+        try:
+            return FileName(*parse_wheel_filename(self.path.name))
+        except ValueError:
+            return None
+
+    @cached_property
+    def recorded(self) -> dict[str, str]:
         """The hash that RECORD gives each file, as `sha256=...`."""
         rows = csv.reader(self.text(f"{self.dist_info}/RECORD").splitlines())
         try:
-            record = {row[0]: row[1] for row in rows if len(row) > 1 and row[1]}
+            return {row[0]: row[1] for row in rows if len(row) > 1 and row[1]}
         except csv.Error as problem:
             raise FormatError(f"the RECORD of {self.path.name} cannot be read: {problem}") from None
-        if absent := sorted(record.keys() - {m.info.filename for m in self.members.values()}):
+
+    @property
+    def absent(self) -> list[str]:
+        """What RECORD lists and the archive lacks."""
+        return sorted(self.recorded.keys() - {m.info.filename for m in self.members.values()})
+
+    @cached_property
+    def record(self) -> dict[str, str]:
+        """`recorded`, once it is sure that all those files are there."""
+        if absent := self.absent:
             raise FormatError(f"{self.path.name} lacks {absent[0]}, which its RECORD lists")
-        return record
+        return self.recorded
 
     @property
     def identity(self) -> str:
@@ -82,10 +115,12 @@ class Wheel:
 
     def verify(self, member: Member, interest: int | None = None) -> None:
         """Checks a member against RECORD. Old official wheels leave some files out of it."""
-        actual = record_hash(member.scan(interest))
-        recorded = self.record.get(member.info.filename, "")
-        if recorded.startswith("sha256=") and recorded.rstrip("=") != actual:
+        if contradicts(self.record.get(member.info.filename, ""), member.scan(interest)):
             raise FormatError(f"{member.name} does not match the RECORD of {self.path.name}")
+
+
+def contradicts(recorded: str, sha256: bytes) -> bool:
+    return recorded.startswith("sha256=") and recorded.rstrip("=") != record_hash(sha256)
 
 
 def record_hash(sha256: bytes) -> str:

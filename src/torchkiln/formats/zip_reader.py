@@ -3,7 +3,7 @@
 import hashlib
 import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -129,10 +129,12 @@ class Member:
         ):
             self._kept.append((start, chunk))
 
-    def scan(self, interest: int | None = None) -> bytes:
+    def scan(
+        self, interest: int | None = None, watch: Callable[[bytes], None] | None = None
+    ) -> bytes:
         """Checks the member once and gives its SHA-256. On the way it looks for a cut shortly
-        before the offset `interest`."""
-        if self._sha256:
+        before the offset `interest`, and shows each chunk to `watch`."""
+        if self._sha256 and not watch:
             return self._sha256
         inflater, digest, crc, window, position = (
             _Inflater(self, _START),
@@ -151,6 +153,8 @@ class Member:
                 crc = isal_zlib.crc32(chunk, crc)
                 window = (window + chunk[-deflate.WINDOW :])[-deflate.WINDOW :]
                 first = first or chunk
+                if watch:
+                    watch(chunk)
                 if interest:
                     self._keep(inflater.position - len(chunk), chunk, interest)
                 self._head = self._head or chunk[:_HEAD_SIZE]

@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from packaging.tags import Tag
 from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel
 
 from torchkiln.catalog import build
 from torchkiln.formats.content import FormatError
@@ -28,6 +30,20 @@ _PLATFORMS = {
 }
 
 
+class _Patch(BaseModel):
+    files: list[str] = []
+
+
+class _Provenance(BaseModel):
+    """The shape of the keys that are read back."""
+
+    release: str | None = None
+    compiled_as: str | None = None
+    patches: list[_Patch] = []
+    flags: dict[str, str] = {}
+    left_to_system: list[str] = []
+
+
 @contextmanager
 def reading_wheels() -> Iterator[None]:
     """Turns damage that shows at any point of a stream into a refusal."""
@@ -39,6 +55,12 @@ def reading_wheels() -> Iterator[None]:
             f"{problem}.",
             "Download or build that file again; a transfer may have been cut short.",
         ) from None
+
+
+def platform_of(tag: Tag) -> str | None:
+    return next(
+        (name for each, name in _PLATFORMS.items() if re.fullmatch(each, tag.platform)), None
+    )
 
 
 class TorchWheel(Wheel):
@@ -72,23 +94,25 @@ class TorchWheel(Wheel):
     @cached_property
     def target(self) -> Target:
         python = re.fullmatch(r"cp(\d)(\d+)", self.tag.interpreter)
-        platforms = [
-            name for tag, name in _PLATFORMS.items() if re.fullmatch(tag, self.tag.platform)
-        ]
-        if not python or not platforms:
+        tag = self.tag
+        if tag.platform.startswith("macosx") and self.file_name:
+            # The WHEEL file of official wheels for Apple silicon says x86_64.
+            tag = min(self.file_name.tags, key=str)
+        platform = platform_of(tag)
+        if not python or not platform:
             raise FormatError(f"{self.path.name} is tagged {self.tag}, as no torch wheel is")
-        return Target(
-            f"{python[1]}.{python[2]}", minor(self.stated("cuda") or "") or CPU, platforms[0]
-        )
+        return Target(f"{python[1]}.{python[2]}", minor(self.stated("cuda") or "") or CPU, platform)
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
         """Empty unless torchkiln made the wheel."""
         name = f"{self.dist_info}/{PROVENANCE_FILE}"
         try:
-            return dict(json.loads(self.text(name))) if name in self.members else {}
+            fields = dict(json.loads(self.text(name))) if name in self.members else {}
+            _Provenance.model_validate(fields)
         except (ValueError, TypeError) as problem:
             raise FormatError(f"{name} in {self.path.name} is damaged: {problem}") from None
+        return fields
 
     @property
     def numpy(self) -> str:

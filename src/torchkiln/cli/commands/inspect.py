@@ -1,0 +1,106 @@
+"""inspect: what a wheel holds, as JSON keys and as a summary."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, get_args
+
+from torchkiln.cli.console import size
+from torchkiln.model.config import users_path
+from torchkiln.support.errors import refusal
+from torchkiln.verify.inspect.linking import Source
+from torchkiln.verify.inspect.sizes import gpu_bytes_of
+from torchkiln.verify.inspect.wheel import Inspection
+from torchkiln.workflows import examine
+from torchkiln.workflows.result import Result
+
+Rows = Iterator[tuple[str, str]]
+_UNKNOWN = "unknown"
+_LINE = 84
+
+
+def run(flags: Mapping[str, Any], result: Result) -> None:
+    inspected = examine.inspect(given_wheel("inspect", flags), flags.get("gpu", []))
+    wheel, cards = inspected.inspection, inspected.gpus.items()
+    result.details |= _details(wheel)
+    result.details["gpus"] = {
+        name: {"support": each.level, "reason": each.reason} for name, each in cards
+    }
+    result.tables += [
+        list(_identity(wheel)),
+        list(_libraries(wheel)),
+        list(_sizes(wheel)),
+        [(name, f"{each.level}: {each.reason}") for name, each in cards],
+    ]
+    examine.conclude(inspected.findings)
+
+
+def given_wheel(task: str, flags: Mapping[str, Any]) -> Path:
+    if "wheel" not in flags:
+        raise refusal("usage", f"{task} needs a wheel to work on.", "Name it with --wheel FILE.")
+    # Not resolved through links: a wheel's own file name says what it is.
+    path = Path(flags["wheel"])
+    return users_path(str(path.parent), Path.cwd()) / path.name
+
+
+def _details(wheel: Inspection) -> dict[str, Any]:
+    return {
+        "version": wheel.version,
+        "commit": wheel.commit,
+        "python": wheel.target.python,
+        "cuda": wheel.target.cuda,
+        "platform": wheel.target.platform,
+        "cxx11_abi": wheel.cxx11_abi,
+        "glibc": wheel.glibc,
+        "driver": wheel.driver,
+        "sass": wheel.gpu_code.sass,
+        "ptx": wheel.gpu_code.ptx,
+        "gpu_code": wheel.gpu_code.entries,
+        "features": wheel.features,
+        "requires": wheel.requires,
+        "libraries": list(map(asdict, wheel.libraries)),
+        "sizes": list(map(asdict, wheel.sizes)),
+    }
+
+
+def _identity(wheel: Inspection) -> Rows:
+    target, code = wheel.target, wheel.gpu_code
+    yield "version", wheel.version
+    yield "commit", wheel.commit or _UNKNOWN
+    yield "target", f"{target.name} on {target.platform}"
+    if wheel.are_binaries_read:
+        yield "C++ ABI", {True: "C++11", False: "pre-C++11", None: _UNKNOWN}[wheel.cxx11_abi]
+        yield "glibc", f"{wheel.glibc} or newer" if wheel.glibc else _UNKNOWN
+    if wheel.are_binaries_read and target.has_cuda:
+        yield "driver", f"{wheel.driver} or newer" if wheel.driver else _UNKNOWN
+        yield "native code", " ".join(code.sass) or "none"
+        yield "PTX", " ".join(code.ptx) or "none"
+        yield from ((f"in {name}", " ".join(codes)) for name, codes in code.nvidia.items())
+    for heading, wanted in (("with", True), ("without", False)):
+        yield from _wrapped(
+            heading, [name for name, has in wheel.features.items() if has is wanted]
+        )
+
+
+def _libraries(wheel: Inspection) -> Rows:
+    for source in get_args(Source):
+        names = dict.fromkeys(each.name for each in wheel.libraries if each.source == source)
+        yield from _wrapped({"driver": "driver's", "pip": "from pip"}.get(source, source), names)
+
+
+def _sizes(wheel: Inspection) -> Rows:
+    unpacked = sum(each.unpacked for each in wheel.sizes)
+    yield "size", f"{size(unpacked):>9} installed, {size(wheel.path.stat().st_size)} as a wheel"
+    yield from (("", f"{size(each.unpacked):>9} {each.part}") for each in wheel.sizes)
+    by_code = gpu_bytes_of(wheel.files).items()
+    yield from _wrapped("GPU code", [f"{code} {size(count)}" for code, count in by_code])
+
+
+def _wrapped(name: str, items: Iterable[str]) -> Rows:
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < _LINE:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return ((name if number == 0 else "", line) for number, line in enumerate(lines))

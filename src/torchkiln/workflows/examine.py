@@ -1,0 +1,81 @@
+"""The tasks that read wheels and run nothing: inspect and diff."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchkiln.builders import machine
+from torchkiln.catalog import gpus
+from torchkiln.model.arch import Arch
+from torchkiln.model.results import Finding, error, warning
+from torchkiln.support import events
+from torchkiln.support.errors import Failure, Refusal, refusal
+from torchkiln.verify.inspect.gpu import Support
+from torchkiln.verify.inspect.wheel import Inspection, inspect_wheel
+from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
+
+_THIS_MACHINE = "local"
+
+
+@dataclass(frozen=True)
+class Inspected:
+    inspection: Inspection
+    # By each card's name as typed.
+    gpus: Mapping[str, Support]
+    findings: Sequence[Finding]
+
+
+@reading_wheels()
+def inspect(path: Path, gpu_names: Sequence[str]) -> Inspected:
+    wheel = TorchWheel(path)
+    cards = _cards(gpu_names)
+    events.step("inspect", path.name)
+    inspection = inspect_wheel(wheel)
+    if cards and wheel.target.has_cuda and not inspection.are_binaries_read:
+        message = f"torchkiln cannot read the GPU code of a {wheel.target.platform} wheel."
+        raise refusal("not-supported", message, "Leave out --gpu.")
+    supports = {name: inspection.gpu_code.support(chips) for name, chips in cards.items()}
+    about_cards = [_about_card(name, support) for name, support in supports.items()]
+    return Inspected(inspection, supports, [*inspection.findings, *filter(None, about_cards)])
+
+
+def conclude(findings: Sequence[Finding]) -> None:
+    if any(finding.severity == "error" for finding in findings):
+        raise Failure(*findings)
+    events.report(*findings)
+
+
+def _cards(names: Iterable[str]) -> dict[str, tuple[Arch, ...]]:
+    cards = {name: _chips(name) for name in names}
+    if unknown := [name for name, chips in cards.items() if not chips]:
+        raise Refusal(*map(_unknown_card, unknown))
+    return cards
+
+
+def _chips(name: str) -> tuple[Arch, ...]:
+    if name.lower() == _THIS_MACHINE:
+        return machine.local_gpus()
+    try:
+        # With a dot or a prefix, since a bare 710 is more likely half of a card's name.
+        return gpus.chips(name) if name.isdigit() else (Arch(*Arch.parse(name).capability),)
+    except ValueError:
+        return gpus.chips(name)
+
+
+def _unknown_card(name: str) -> Finding:
+    fix = "You can give its compute capability instead, as in --gpu 8.6."
+    if name.lower() == _THIS_MACHINE:
+        return error("gpu-unknown", "nvidia-smi reports no GPU in this machine.", fix)
+    near = " or ".join(gpus.nearest(name))
+    fix = f"Did you mean {near}? {fix}" if near else fix
+    return error("gpu-unknown", f"The GPU {name!r} is not in the catalog.", fix)
+
+
+def _about_card(name: str, support: Support) -> Finding | None:
+    fix = f"Build a wheel with --gpu {name!r}, or with its compute capability in --arch."
+    if support.level == "jit":
+        message = f"On {name} the first use of the GPU can take minutes: {support.reason}."
+        return warning("gpu-needs-jit", message, fix)
+    if support.level == "none":
+        return error("gpu-not-served", f"The wheel cannot use {name}: {support.reason}.", fix)
+    return None
