@@ -1,6 +1,6 @@
 """`repack --wheel` against `auditwheel repair`, on torch 2.0.0 with CUDA 11.7.
 
-Usage: repack.py FOLDER. It needs patchelf, unzip, GNU time and 20 GB there, and leaves the
+Usage: repack.py FOLDER. It needs patchelf 0.14.5+, unzip, GNU time and 20 GB there, and leaves the
 repacked wheels in it.
 """
 

@@ -48,15 +48,18 @@ class HostBuilder(machine.LocalLibraries):
         return process.end_recorded(self._record, self._recipe.tree.root)
 
     def library_folders(self) -> list[Path]:
-        env, toolkit = self._recipe.env, self._recipe.toolkit
-        named = [part for name in _LIBRARY_VARIABLES for part in env.get(name, "").split(":")]
-        folders = [Path(part) for part in named if part]
+        toolkit, folders = self._recipe.toolkit, self._named_folders()
         folders += [toolkit.home / name for name in toolchain.TOOLKIT_LIBRARIES] if toolkit else []
         if self._recipe.compiler:
             # A compiler outside the system's folders brings its own OpenMP.
             asked = process.run([self._recipe.compiler.cxx, "-print-file-name=libgomp.so.1"])
             folders += [Path(asked.text).parent.resolve()] if asked.text.startswith("/") else []
         return [*folders, *machine.system_library_folders()]
+
+    def _named_folders(self) -> list[Path]:
+        env = self._recipe.env
+        named = [part for name in _LIBRARY_VARIABLES for part in env.get(name, "").split(":")]
+        return [Path(part) for part in named if part]
 
     def _make_environment(self, base: Path) -> store.Stored:
         recipe, version = self._recipe, self._plan.target.python

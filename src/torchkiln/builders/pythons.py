@@ -1,12 +1,13 @@
 """Target Pythons from conda-forge, and private environments on top of them."""
 
-import asyncio
 import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 
+from torchkiln.builders import conda_forge
+from torchkiln.catalog import conda
 from torchkiln.model.target import numbers
 from torchkiln.model.workspace import PYTHON_IN_CONTAINER, Workspace
 from torchkiln.support import events, process, store
@@ -82,43 +83,17 @@ def _install(
     more: Sequence[str] = (),
     seen_at: PurePath | None = None,
 ) -> Path:
-    import rattler
-    from rattler import exceptions
-
-    async def solve_and_install() -> None:
-        # Mirrors, proxies and credentials come from the configuration that rattler's tools share.
-        config = rattler.Config.load_from_default_locations("torchkiln")
-        client = rattler.Client.from_config(config)
-        records = await rattler.solve(
-            ["conda-forge"],
-            [f"python {version}.*", "pip", *more],
-            gateway=rattler.Gateway(workspace.conda_cache / "repodata", client=client),
-            # An image may be as old as CentOS 7, whatever this machine is.
-            virtual_packages=rattler.VirtualPackage.detect(
-                rattler.VirtualPackageOverrides(
-                    libc=rattler.Override.string("2.17") if seen_at else None
-                )
-            ),
-        )
-        packages = workspace.conda_cache / "packages"
-        await rattler.install(
-            records,
-            prefix,
-            packages,
-            client=client,
-            show_progress=False,
-            alternative_target_prefix=seen_at,
-        )
-
     events.step("python", f"installing Python {version} from conda-forge")
+    specs = [f"python {version}.*", "pip", *more]
     try:
-        asyncio.run(solve_and_install())
-    except (exceptions.SolverError, exceptions.GatewayError, exceptions.InstallerError) as problem:
+        # An image may be as old as CentOS 7, whatever this machine is.
+        glibc = conda.oldest_glibc() if seen_at else None
+        conda_forge.install(specs, prefix, workspace, glibc=glibc, seen_at=seen_at)
+    except conda_forge.Unavailable as problem:
         raise refusal(
             "python-unavailable",
             f"Python {version} could not be installed from conda-forge.",
-            "Check --python and the network. A mirror of conda-forge goes under [mirrors] in "
-            "~/.config/rattler/config.toml.",
-            str(problem).splitlines()[:10],
+            f"Check --python and the network. {conda_forge.MIRROR_HINT}",
+            problem.lines,
         ) from None
     return prefix / "bin" / "python"

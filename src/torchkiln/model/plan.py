@@ -2,13 +2,40 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import CudaLibs, DockerConfig
 from torchkiln.model.facts import Compiler, Toolkit
 from torchkiln.model.target import Target
 from torchkiln.model.workspace import BuildTree, Places
+
+BuilderName = Literal["docker", "conda", "host"]
+# In the order that `auto` tries them.
+BUILDERS: tuple[BuilderName, ...] = get_args(BuilderName)
+CudaSource = Literal["conda-forge", "archives", "installer", "local"]
+
+
+@dataclass(frozen=True)
+class Conda:
+    """A private toolchain. Its Python lies elsewhere, so that all Pythons share it."""
+
+    prefix: Path
+    specs: tuple[str, ...]
+    triplet: str
+    gcc: int
+    glibc: str
+    cuda_source: CudaSource | None
+    # Variables that lead the build to its packages.
+    paths: dict[str, str]
+    cuda_home: Path | None = None
+    # Where cuDNN goes, if it is downloaded from NVIDIA.
+    cudnn_home: Path | None = None
+
+    @property
+    def library_folders(self) -> list[Path]:
+        homes = filter(None, [self.cudnn_home, self.cuda_home])
+        return [*(home / "lib64" for home in homes), self.prefix / "lib"]
 
 
 @dataclass(frozen=True)
@@ -23,8 +50,11 @@ class Container:
 class Recipe:
     """How a target is compiled."""
 
-    # None for the host builder, which has a compiler and a toolkit instead.
+    builder: BuilderName
+    reason: str
+    # Each builder has its own: a container, a private toolchain, or this machine's tools.
     container: Container | None
+    conda: Conda | None
     compiler: Compiler | None
     toolkit: Toolkit | None
     build_requires: tuple[str, ...]
@@ -40,16 +70,15 @@ class Recipe:
     features: dict[str, str]
 
     @property
-    def builder(self) -> str:
-        return "docker" if self.container else "host"
-
-    @property
     def env(self) -> dict[str, str]:
         return self.settings | self.surroundings
 
     @property
     def toolchain(self) -> dict[str, str]:
         tools = {"base": self.container.bases[0]} if self.container and self.container.bases else {}
+        if self.conda:
+            tools |= {"gcc": str(self.conda.gcc), "glibc": self.conda.glibc}
+            tools |= {"cuda": f"from {self.conda.cuda_source}"} if self.conda.cuda_source else {}
         if self.compiler:
             tools["gcc" if self.compiler.is_gcc else "clang"] = self.compiler.version
         if self.toolkit:

@@ -87,6 +87,9 @@ class Workspace:
     def environment(self, key: str) -> Path:
         return self.root / "environments" / key
 
+    def toolchain(self, key: str) -> Path:
+        return self.root / "toolchains" / key
+
     def image(self, key: str) -> Path:
         return self.root / "images" / key
 

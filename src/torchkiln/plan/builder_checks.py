@@ -2,38 +2,45 @@
 
 from collections.abc import Iterator
 
-from torchkiln.model.config import Config
+from torchkiln.model.config import Config, is_on
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Container, Plan, Recipe
 from torchkiln.model.results import Finding, error, info, warning
 from torchkiln.model.target import minor, numbers
-from torchkiln.plan import host
+from torchkiln.plan import conda, host
 
 
 def builder_checks(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
-    if config.build.builder == "conda":
-        message = "This release of torchkiln has no conda builder."
-        yield error("not-supported", message, "Use --builder docker or host.")
-    if config.build.builder == "host" and config.build.image:
-        yield error("flags-conflict", "The host builder uses no image.", "Give only one of them.")
+    if config.build.image and not recipe.container:
+        message = f"The {recipe.builder} builder uses no image."
+        yield error("flags-conflict", message, "Give only one of them.")
+    if recipe.conda and (why := conda.obstacle(config, facts, plan.target)):
+        yield error(
+            "toolchain-unavailable",
+            f"The conda builder cannot serve {plan.target.name}: {why}.",
+            "Change that, or use --builder docker or host.",
+        )
+        return
     if plan.target.has_cuda:
         yield from _toolkit(config, facts, plan, recipe)
     if recipe.container:
         yield from _container(plan, recipe.container)
-    else:
+    elif not recipe.conda:
         yield from _compiler(config, facts, recipe)
 
 
 def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
     cuda, toolkit = plan.target.cuda, recipe.toolkit
-    if not toolkit and not recipe.container:
+    if not toolkit and recipe.builder == "host":
         place = f"in {config.build.cuda_home}" if config.build.cuda_home else "on this machine"
         yield error(
             "cuda-toolkit-missing",
             f"There is no CUDA {cuda} toolkit with nvcc {place}.",
-            f"Start Docker, install CUDA {cuda} and name it with --cuda-home, or use --cuda cpu.",
+            f"Use --builder conda or docker, install CUDA {cuda} and name it with --cuda-home, or "
+            "use --cuda cpu.",
             [f"CUDA {minor(other.version)} is in {other.home}" for other in facts.machine.toolkits],
         )
+        return
     if toolkit and not toolkit.has_cudnn and "USE_CUDNN" not in config.build.env:
         yield warning(
             "feature-unavailable",
@@ -41,7 +48,7 @@ def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
             f"Install cuDNN in {toolkit.home}, or name it with --env CUDNN_INCLUDE_DIR=... and "
             "--env CUDNN_LIB_DIR=...",
         )
-    if (toolkit or recipe.container) and "MAGMA_HOME" not in config.build.env:
+    if "MAGMA_HOME" not in recipe.env and is_on(recipe.env.get("USE_MAGMA", "1")):
         yield info(
             "feature-unavailable",
             "MAGMA is not supplied, unlike in the official wheel. Some GPU solvers need it.",
@@ -56,7 +63,7 @@ def _container(plan: Plan, container: Container) -> Iterator[Finding]:
         yield error("image-unavailable", message, "Name one with --image, or use --builder host.")
     if numbers(plan.target.python) < (3,):
         message = "The docker builder has no Python 2."
-        yield error("not-supported", message, "Use --builder host.")
+        yield error("not-supported", message, "Use --builder conda or host.")
 
 
 def _compiler(config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]:
@@ -66,7 +73,7 @@ def _compiler(config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]
         yield error(
             "compiler-missing",
             f"The compiler {named} does not run." if named else "No C++ compiler was found.",
-            "Install g++, or name one with --env CC=... --env CXX=...",
+            "Use --builder conda, install g++, or name one with --env CC=... --env CXX=...",
         )
     elif toolkit and not host.suits(compiler, toolkit):
         limit = host.max_gcc(toolkit)
@@ -82,5 +89,5 @@ def _compiler(config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]
             "glibc-too-new",
             f"A wheel compiled on this machine may need its glibc {facts.machine.glibc}, and the "
             f"config holds it to {glibc}.",
-            "Compile on a machine or in a container that old, or raise `glibc`.",
+            "Use --builder conda, which goes back to glibc 2.17, or raise `glibc`.",
         )

@@ -1,22 +1,32 @@
-"""Whether a target is compiled in a container, and from which images."""
+"""The images that the docker builder may compile a target in."""
 
 from torchkiln.catalog import images
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Container
+from torchkiln.model.target import Target, numbers
 from torchkiln.plan.version import base_version
 
 
-def choose_container(config: Config, facts: Facts, cuda: str) -> Container | None:
-    """None for the host builder."""
+def container_for(config: Config, facts: Facts, cuda: str) -> Container:
+    named = config.build.image
+    bases = (named,) if named else images.bases(base_version(config, facts), cuda)
+    return Container(bases, config.docker, _proxies(config, facts))
+
+
+def choose_container(config: Config, facts: Facts, cuda: str) -> bool:
     build = config.build
-    bases = (build.image,) if build.image else images.bases(base_version(config, facts), cuda)
-    # A toolkit or a compiler that is named is one on this machine.
-    names_tools = build.cuda_home or "CXX" in build.env
-    can_serve = facts.machine.has_engine and bases and not names_tools
-    if build.builder == "docker" or (build.builder == "auto" and (build.image or can_serve)):
-        return Container(bases, config.docker, _proxies(config, facts))
-    return None
+    is_auto = build.builder == "auto" and not (build.cuda_home or "CXX" in build.env)
+    serves = facts.machine.has_engine and container_for(config, facts, cuda).bases
+    return bool(build.builder == "docker" or build.image or (is_auto and serves))
+
+
+def obstacle(config: Config, facts: Facts, target: Target) -> str | None:
+    if not facts.machine.has_engine:
+        return "no engine answers"
+    if not container_for(config, facts, target.cuda).bases:
+        return f"the catalog has no image for CUDA {target.cuda}"
+    return "it has no Python 2" if numbers(target.python) < (3,) else None
 
 
 def _proxies(config: Config, facts: Facts) -> dict[str, str]:

@@ -27,3 +27,9 @@ def find_compiler(machine: Machine, toolkit: Toolkit | None) -> Compiler | None:
     """The first that nvcc accepts; failing that the default, for preflight to complain of."""
     suitable = [compiler for compiler in machine.compilers if suits(compiler, toolkit)]
     return next(iter([*suitable, *machine.compilers]), None)
+
+
+def toolkit_at(home: object) -> dict[str, str]:
+    # All three, or CMake finds another toolkit that the machine has.
+    names = {"CUDA_HOME": "", "CUDA_TOOLKIT_ROOT_DIR": "", "CUDACXX": "/bin/nvcc"}
+    return {name: f"{home}{rest}" for name, rest in names.items()}

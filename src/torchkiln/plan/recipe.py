@@ -1,75 +1,83 @@
 """Where a target is compiled: the builder, its tools and its folders."""
 
+from dataclasses import dataclass, field
+
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Compiler, Facts, Toolkit
 from torchkiln.model.fingerprint import fingerprint
-from torchkiln.model.plan import Recipe
+from torchkiln.model.plan import Conda, Container, Recipe
 from torchkiln.model.target import Target
 from torchkiln.model.workspace import IN_CONTAINER, PYTHON_IN_CONTAINER, Places
-from torchkiln.plan import era, host
-from torchkiln.plan.container import choose_container
+from torchkiln.plan import conda, era, host
+from torchkiln.plan.builder import can_supply as can_supply
+from torchkiln.plan.builder import choose_builder
+from torchkiln.plan.container import container_for
 
 _IMAGE_TOOLKIT = "/usr/local/cuda"
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
-def can_supply(config: Config, facts: Facts, target: Target) -> bool:
-    """Whether the builder that would be chosen has the target's CUDA."""
-    cuda = target.cuda
-    return bool(
-        choose_container(config, facts, cuda) or host.find_toolkit(config, facts.machine, cuda)
-    )
+@dataclass(frozen=True)
+class _Site:
+    """What one builder brings to a recipe."""
+
+    settings: dict[str, str]
+    # What tells its build trees apart, and what its environments.
+    toolchain: object
+    image: tuple[object, ...] = ()
+    # Variables that say only where things are, and the folders of its programs.
+    paths: dict[str, str] = field(default_factory=dict)
+    programs: tuple[str, ...] = ()
+    ccache: str | None = None
+    container: Container | None = None
+    conda: Conda | None = None
+    compiler: Compiler | None = None
+    toolkit: Toolkit | None = None
 
 
 def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> Recipe:
     workspace = facts.workspace
-    container = choose_container(config, facts, target.cuda)
-    toolkit = None if container else host.find_toolkit(config, facts.machine, target.cuda)
-    compiler = None if container else host.find_compiler(facts.machine, toolkit)
-    tools = _in_image(config, target) if container else _on_host(compiler, toolkit)
-    settings = era.choose_settings(config, facts, target, archs, tools)
+    builder, reason = choose_builder(config, facts, target)
+    site = _SITES[builder](config, facts, target, archs)
+    settings = site.settings
     features = era.planned_features(settings, target)
     requires = era.choose_requires(config, facts, target, "USE_MKL" in features)
 
+    environment = workspace.environment(fingerprint(target.python, requires, *site.image))
     # Neither the patches nor the Python are in the tree's key: they share its objects.
-    if container:
-        image = [container.bases, container.settings.packages]
-        environment = workspace.environment(fingerprint(target.python, requires, image))
-        build_tree = workspace.tree(fingerprint(facts.source.commit, "docker", image, settings))
-        seen = IN_CONTAINER
-    else:
-        versions = [tool and tool.version for tool in (compiler, toolkit)]
-        environment = workspace.environment(fingerprint(target.python, requires))
-        build_tree = workspace.tree(fingerprint(facts.source.commit, "host", versions, settings))
-        seen = Places(build_tree.root, environment, workspace.compiler_cache)
+    tree = workspace.tree(fingerprint(facts.source.commit, builder, site.toolchain, settings))
+    here = Places(tree.root, environment, workspace.compiler_cache)
+    seen = IN_CONTAINER if site.container else here
 
-    ccache = f"{PYTHON_IN_CONTAINER}/bin/ccache" if container else facts.machine.ccache
     surroundings = {
         "HOME": str(seen.home),
         "LC_CTYPE": "C.UTF-8",
         "PYTHONUNBUFFERED": "1",
         "MAX_JOBS": str(era.choose_jobs(config, facts, target)),
-        **(container.proxy_env if container else facts.machine.network_env),
-        **(_compiler_cache(ccache, seen) if ccache else {}),
+        **site.paths,
+        **(_compiler_cache(site.ccache, seen) if site.ccache else {}),
     }
     if "USE_MKL" in features:
         surroundings["CMAKE_INCLUDE_PATH"] = f"{seen.environment}/include"
         surroundings["CMAKE_LIBRARY_PATH"] = f"{seen.environment}/lib"
     surroundings = {name: text for name, text in surroundings.items() if name not in settings}
+    if site.conda:
+        flags = [conda.linker_flags(site.conda), settings.get("LDFLAGS")]
+        surroundings["LDFLAGS"] = " ".join(filter(None, flags))
 
     folders = [f"{seen.environment}/bin", *config.build.env.get("PATH", "").split(":")]
-    folders += [tools[name].rpartition("/")[0] for name in ("CUDACXX", "CXX") if name in tools]
-    # In a container, the image's own PATH follows.
-    folders += [] if container else [*facts.machine.tool_folders, *_SYSTEM_PATH]
-    surroundings["PATH"] = ":".join(dict.fromkeys(filter(None, folders)))
+    surroundings["PATH"] = ":".join(dict.fromkeys(filter(None, [*folders, *site.programs])))
     return Recipe(
-        container=container,
-        compiler=compiler,
-        toolkit=toolkit,
+        builder=builder,
+        reason=reason,
+        container=site.container,
+        conda=site.conda,
+        compiler=site.compiler,
+        toolkit=site.toolkit,
         build_requires=requires,
         environment=environment,
-        tree=build_tree,
+        tree=tree,
         seen=seen,
         command=era.choose_command(facts),
         settings=settings,
@@ -78,25 +86,72 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
     )
 
 
-def _toolkit_at(home: object) -> dict[str, str]:
-    # All three, or CMake finds another toolkit that the machine has.
-    names = {"CUDA_HOME": "", "CUDA_TOOLKIT_ROOT_DIR": "", "CUDACXX": "/bin/nvcc"}
-    return {name: f"{home}{rest}" for name, rest in names.items()}
+def _in_container(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> _Site:
+    container, tools = container_for(config, facts, target.cuda), {}
+    if target.has_cuda:
+        tools = host.toolkit_at(config.build.cuda_home or _IMAGE_TOOLKIT)
+        tools |= {"CUDAHOSTCXX": config.build.env["CXX"]} if "CXX" in config.build.env else {}
+    image = [container.bases, container.settings.packages]
+    return _Site(
+        era.choose_settings(config, facts, target, archs, tools),
+        toolchain=image,
+        image=(image,),
+        paths=container.proxy_env,
+        # The image's own PATH follows.
+        programs=_folders_of(tools),
+        ccache=f"{PYTHON_IN_CONTAINER}/bin/ccache",
+        container=container,
+    )
 
 
-def _on_host(compiler: Compiler | None, toolkit: Toolkit | None) -> dict[str, str]:
+def _with_conda(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> _Site:
+    toolkit = conda.local_toolkit(config, facts, target)
+    tools = {"USE_CUDNN": str(int(toolkit.has_cudnn))} if toolkit else {}
+    # Without MKL the build would look for a BLAS, and must find the toolchain's.
+    settings = {"BLAS": "OpenBLAS"} if facts.source.tree.can_use_mkl else {}
+    settings |= era.choose_settings(config, facts, target, archs, tools)
+    toolchain, more = conda.choose_conda(config, facts, target, settings)
+    # The workspace's paths are no settings: they would get into the wheel's version.
+    paths = conda.variables(toolchain, target)
+    return _Site(
+        settings | {name: text for name, text in more.items() if name not in config.build.env},
+        toolchain=[
+            toolchain.specs,
+            target.cuda,
+            toolchain.cuda_source,
+            toolkit and toolkit.version,
+        ],
+        paths=facts.machine.network_env | paths,
+        programs=(*_folders_of(paths), *facts.machine.tool_folders, *_SYSTEM_PATH),
+        ccache=f"{toolchain.prefix}/bin/ccache",
+        conda=toolchain,
+        toolkit=toolkit,
+    )
+
+
+def _on_host(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> _Site:
+    toolkit = host.find_toolkit(config, facts.machine, target.cuda)
+    compiler = host.find_compiler(facts.machine, toolkit)
     tools = {"CC": compiler.cc, "CXX": compiler.cxx} if compiler else {}
     if toolkit:
-        tools |= _toolkit_at(toolkit.home) | {"USE_CUDNN": str(int(toolkit.has_cudnn))}
+        tools |= host.toolkit_at(toolkit.home) | {"USE_CUDNN": str(int(toolkit.has_cudnn))}
         tools |= {"CUDAHOSTCXX": compiler.cxx} if compiler else {}
-    return tools
+    return _Site(
+        era.choose_settings(config, facts, target, archs, tools),
+        toolchain=[tool and tool.version for tool in (compiler, toolkit)],
+        paths=facts.machine.network_env,
+        programs=(*_folders_of(tools), *facts.machine.tool_folders, *_SYSTEM_PATH),
+        ccache=facts.machine.ccache,
+        compiler=compiler,
+        toolkit=toolkit,
+    )
 
 
-def _in_image(config: Config, target: Target) -> dict[str, str]:
-    if not target.has_cuda:
-        return {}
-    compiler = {"CUDAHOSTCXX": config.build.env["CXX"]} if "CXX" in config.build.env else {}
-    return _toolkit_at(config.build.cuda_home or _IMAGE_TOOLKIT) | compiler
+_SITES = {"docker": _in_container, "conda": _with_conda, "host": _on_host}
+
+
+def _folders_of(tools: dict[str, str]) -> tuple[str, ...]:
+    return tuple(tools[name].rpartition("/")[0] for name in ("CUDACXX", "CXX") if name in tools)
 
 
 def _compiler_cache(ccache: str, seen: Places) -> dict[str, str]:

@@ -20,6 +20,7 @@ from torchkiln.formats.zip_reader import Member
 from torchkiln.formats.zip_writer import WORKERS
 from torchkiln.model.plan import Packing
 from torchkiln.model.results import Finding, error
+from torchkiln.repack import runtime
 from torchkiln.repack.shelves import THIS_MACHINE, Folder, Shelf
 from torchkiln.support import events
 from torchkiln.support.errors import Refusal, refusal
@@ -126,6 +127,11 @@ class _Walk:
             events.progress("reading libraries", done, len(self._binaries))
         if self._missing:
             raise Refusal(*map(self._not_found, sorted(self._missing)))
+        # Whichever file is loaded first must bring in the wheel's own copy.
+        own = {name for name in runtime.LIBRARIES if f"{LIBRARY_FOLDER}/{name}" in self._binaries}
+        for binary in self._binaries.values():
+            if binary.elf and own.intersection(binary.elf.needed):
+                binary.uses.add(LIBRARY_FOLDER)
         return Closure(self._binaries, self._excluded)
 
     def _take_member(self, member: Member) -> None:
@@ -155,9 +161,16 @@ class _Walk:
             return
         if inside := self._inside(binary, [name]):
             binary.uses.add(posixpath.dirname(inside.path))
-        elif not (manylinux.is_baseline(name) or self._is_left_out(binary, name)):
+        elif not (self._is_on_every_system(binary, name) or self._is_left_out(binary, name)):
             own_folder = [self._folder(Path(needed).parent)] if needed.startswith("/") else []
             self._bundle(binary, [name], [*own_folder, *self._shelves(binary)])
+
+    def _is_on_every_system(self, binary: Binary, name: str) -> bool:
+        cpu, glibc = self._wheel.target.cpu, self._packing.glibc
+        assert binary.elf
+        return manylinux.is_baseline(name) and not runtime.must_come_along(
+            name, binary.elf, cpu, glibc
+        )
 
     def _open_by_name(self, binary: Binary) -> None:
         # A part must be of the opener's own version, so the opener's folder comes first.

@@ -9,6 +9,7 @@ from torchkiln.formats.content import Edit
 from torchkiln.formats.elf_edit import relocate
 from torchkiln.model.plan import Packing
 from torchkiln.model.target import Target, numbers
+from torchkiln.repack import runtime
 from torchkiln.repack.closure import ORIGIN, Binary, Closure
 from torchkiln.support.errors import refusal
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER
@@ -63,16 +64,12 @@ def platform_tags(closure: Closure, target: Target, packing: Packing) -> tuple[s
     policy = manylinux.oldest_policy(target.cpu, needs, users.keys())
     limit = packing.glibc
     if limit and (policy is None or numbers(policy.glibc) > numbers(limit)):
-
-        def is_too_new(version: str) -> bool:
-            alone = manylinux.oldest_policy(target.cpu, [], [version])
-            return alone is None or numbers(alone.glibc) > numbers(limit)
-
+        too_new = sorted(each for each in users if not runtime.fits(target.cpu, [each], limit))
         raise refusal(
             "glibc-too-new",
             f"The wheel would be tagged {policy.tags[0] if policy else 'for this system alone'}, "
             f"and the config holds it to glibc {limit}.",
-            "Build on an older system, or raise `glibc`.",
-            [f"{users[version]} needs {version}" for version in sorted(filter(is_too_new, users))],
+            "Build with --builder conda or on an older system, or raise `glibc`.",
+            [f"{users[version]} needs {version}" for version in too_new],
         )
     return policy.tags if policy else (f"linux_{target.cpu}",)

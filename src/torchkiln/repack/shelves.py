@@ -1,5 +1,6 @@
 """The places that libraries are taken from: folders on disk, and folders inside wheels."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator
@@ -15,7 +16,9 @@ from torchkiln.formats.wheel import Wheel
 from torchkiln.support import process
 from torchkiln.support.errors import refusal
 
-_LICENCE = re.compile(r"(licen[cs]e|eula|copying|copyright|notice)([._-].*)?", re.IGNORECASE)
+_LICENCE = re.compile(
+    r"(licen[cs]e|eula|copying|copyright|notice|nvidia_sla)([._-].*)?", re.IGNORECASE
+)
 # A toolkit keeps stand-ins for the driver and for its own libraries here.
 _NEVER = ("stubs", "compat")
 _DEEPEST = 4
@@ -68,7 +71,8 @@ class Folder:
 
     def package(self, name: str) -> Package:
         library = self.files.hand_over(self.path / name).resolve()
-        return _debian_package(library) or _installed_wheel(library) or _beside(library)
+        owner = _debian_package(library) or _conda_package(library) or _installed_wheel(library)
+        return owner or _beside(library)
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,21 @@ def _debian_package(library: Path) -> Package | None:
     name = owners[0].partition(":")[0]
     version = process.run(["dpkg-query", "-W", "-f=${Version}", owners[0]]).text
     return Package(name, version, None, _licences_among(Path("/usr/share/doc", name).glob("*")))
+
+
+def _conda_package(library: Path) -> Package | None:
+    for prefix in library.parents[:_DEEPEST]:
+        name = str(library.relative_to(prefix))
+        for path in sorted(prefix.glob("conda-meta/*.json")):
+            text = path.read_text("utf-8")
+            if f'"{name}"' in text and name in (record := json.loads(text))["files"]:
+                unpacked = Path(record.get("extracted_package_dir") or prefix)
+                texts = [*unpacked.glob("info/licenses/**/*")]
+                texts += [prefix / f for f in record["files"] if f.startswith("share/licenses/")]
+                licences = {p.name: p.read_bytes() for p in sorted(texts) if p.is_file()}
+                purl = f"pkg:conda/{record['name']}@{record['version']}?build={record['build']}"
+                return Package(record["name"], record["version"], purl, licences)
+    return None
 
 
 def _installed_wheel(library: Path) -> Package | None:

@@ -12,7 +12,7 @@ from torchkiln.formats.zip_writer import ZipWriter
 from torchkiln.model.plan import Packing
 from torchkiln.model.results import Artifact, Finding, info, warning
 from torchkiln.model.versions import default_label, labelled
-from torchkiln.repack import linux, metadata, provenance
+from torchkiln.repack import linux, metadata, provenance, runtime, static
 from torchkiln.repack.closure import Closure, Search, find_closure
 from torchkiln.repack.payload import licence_files, licence_findings, write_payload
 from torchkiln.support import files
@@ -56,6 +56,8 @@ def repack_wheel(
     versioned = (f"{wheel.dist_info}/", wheel.dist_info.removesuffix("dist-info") + "data/")
     members = [member for name, member in wheel.members.items() if not name.startswith(versioned)]
     closure = find_closure(wheel, members, search, packing)
+    if packing.cuda_libs == "static":
+        static.require_linked_in(closure)
     platforms = linux.platform_tags(closure, target, packing)
     requires = metadata.requirements(wheel, packing, bool(closure.nvidia_left_out))
     payload = [m for m in members if m.name != VERSION_FILE and m.name not in overlay]
@@ -159,6 +161,17 @@ def _findings(closure: Closure, packing: Packing, platforms: tuple[str, ...]) ->
                 "The wheel runs only where the loader finds these NVIDIA libraries.",
                 "Use --cuda-libs bundle for a wheel that needs only the driver.",
                 sorted(closure.nvidia_left_out),
+            )
+        )
+    own = [b.name for b in closure.binaries.values() if b.shelf and b.name in runtime.LIBRARIES]
+    if own:
+        findings.append(
+            warning(
+                "runtime-bundled",
+                f"Systems with glibc {packing.glibc} have too old a C++ runtime, so the wheel "
+                "brings its own. A process can load only one.",
+                "On such systems, import torch before other packages that use C++.",
+                own,
             )
         )
     if closure.excluded:

@@ -1,0 +1,82 @@
+"""Builds with a private toolchain from conda-forge. It needs no conda and no root."""
+
+import json
+from pathlib import Path
+
+from torchkiln.builders import conda_forge, nvidia, toolchain
+from torchkiln.builders.host import HostBuilder
+from torchkiln.catalog import conda as catalog
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.plan import Conda, Plan, Recipe
+from torchkiln.model.workspace import Workspace
+from torchkiln.support import events, store
+from torchkiln.support.errors import refusal
+
+
+class CondaBuilder(HostBuilder):
+    def __init__(self, plan: Plan, recipe: Recipe, conda: Conda, workspace: Workspace) -> None:
+        super().__init__(plan, recipe, workspace)
+        self._conda = conda
+        downloads = nvidia.Downloads(plan.target, conda, workspace)
+        # NVIDIA's files are the likeliest to be gone, so they are asked for before any long work.
+        downloads.require_reachable()
+        listing = store.once(conda.prefix, self._install).path
+        self._packages: dict[str, str] = json.loads(listing.read_text())
+        downloads.install()
+
+    def identity(self) -> dict[str, str]:
+        asked = (spec.split()[0] for spec in self._conda.specs)
+        versions = {name: self._packages[name].split()[0] for name in asked}
+        return versions | {"solve": fingerprint(self._packages)}
+
+    def library_folders(self) -> list[Path]:
+        """Not the machine's: what the toolchain lacks must not slip into the wheel."""
+        home = self._conda.cuda_home
+        of_toolkit = [home / name for name in toolchain.TOOLKIT_LIBRARIES] if home else []
+        return [*self._named_folders(), *of_toolkit, *self._conda.library_folders]
+
+    def _install(self) -> store.Stored:
+        conda, target = self._conda, self._plan.target
+        events.step("image", f"installing {', '.join(conda.specs)} from conda-forge")
+        try:
+            packages = conda_forge.install(
+                conda.specs,
+                conda.prefix,
+                self._workspace,
+                glibc=conda.glibc,
+                cuda=target.cuda if target.has_cuda else None,
+            )
+        except conda_forge.Unavailable as problem:
+            raise refusal(
+                "toolchain-unavailable",
+                f"conda-forge cannot supply the toolchain for {target.name}.",
+                "Check the network, try another --cuda, or use --builder docker or host. "
+                + conda_forge.MIRROR_HINT,
+                problem.lines,
+            ) from None
+        self._link_plain_names()
+        if conda.cuda_source == "conda-forge":
+            self._lay_out_toolkit()
+        listing = conda.prefix / "packages.json"
+        listing.write_text(json.dumps(packages, indent=1, sort_keys=True))
+        return store.Stored(listing)
+
+    def _link_plain_names(self) -> None:
+        """Makefiles and old trees call `ar` and `g++`, and must not get the machine's."""
+        start = f"{self._conda.triplet}-"
+        for tool in list((self._conda.prefix / "bin").glob(f"{start}*")):
+            plain = tool.with_name(tool.name.removeprefix(start))
+            if not plain.exists():
+                plain.symlink_to(tool.name)
+
+    def _lay_out_toolkit(self) -> None:
+        """PyTorch's CMake files expect a toolkit as NVIDIA's installer leaves it."""
+        platform, home = catalog.platform(self._plan.target.platform), self._conda.cuda_home
+        assert platform and home
+        parts = f"../targets/{platform.cuda}"
+        home.mkdir()
+        links = {name: f"../{name}" for name in ("bin", "nvvm", "targets")}
+        for name, place in (
+            links | {"include": f"{parts}/include", "lib64": f"{parts}/lib"}
+        ).items():
+            (home / name).symlink_to(place)

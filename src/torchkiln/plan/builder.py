@@ -1,0 +1,43 @@
+"""Which builder compiles a target."""
+
+from torchkiln.model.config import Config
+from torchkiln.model.facts import Facts
+from torchkiln.model.plan import BUILDERS, BuilderName
+from torchkiln.model.target import Target
+from torchkiln.plan import conda, container, host
+
+
+def choose_builder(config: Config, facts: Facts, target: Target) -> tuple[BuilderName, str]:
+    """The builder, and the reason."""
+    build = config.build
+    if build.builder != "auto":
+        return build.builder, "as asked"
+    if build.image:
+        return "docker", "an image was named"
+    if build.cuda_home or "CXX" in build.env:
+        return "host", "a toolkit or a compiler of this machine was named"
+    passed_over: list[str] = []
+    for name in BUILDERS[:-1]:
+        is_out = (name, target.cuda) in facts.ruled_out or name == "conda"
+        why = "it is ruled out" if is_out else obstacle(name, config, facts, target)
+        if not why:
+            return name, "; ".join(passed_over) or "the first choice"
+        passed_over.append(f"not {name}, since {why}")
+    return "host", "; ".join(passed_over)
+
+
+def can_supply(config: Config, facts: Facts, target: Target) -> bool:
+    """Whether the builder that would be chosen has the target's CUDA."""
+    name = choose_builder(config, facts, target)[0]
+    return name == "docker" or not obstacle(name, config, facts, target)
+
+
+def obstacle(name: BuilderName, config: Config, facts: Facts, target: Target) -> str | None:
+    """Why a builder cannot serve the target, as far as that is known without trying."""
+    if name == "docker":
+        return container.obstacle(config, facts, target)
+    if name == "conda":
+        return conda.obstacle(config, facts, target)
+    if target.has_cuda and not host.find_toolkit(config, facts.machine, target.cuda):
+        return f"this machine has no CUDA {target.cuda} toolkit"
+    return None

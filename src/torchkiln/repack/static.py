@@ -1,0 +1,25 @@
+"""Checks in the binaries that --cuda-libs static did what it says."""
+
+from torchkiln.catalog.rows import load, matches
+from torchkiln.repack.closure import Closure
+from torchkiln.support.errors import failure
+
+
+def require_linked_in(closure: Closure) -> None:
+    """PyTorch's build takes the shared library where it finds no static one, and says nothing."""
+    patterns = load("static")["linked-in"]
+    shared = [
+        f"{path} needs {name}"
+        for path, binary in sorted(closure.binaries.items())
+        if binary.elf and not binary.shelf
+        for name in binary.elf.needed
+        if matches(name, patterns)
+    ]
+    if shared:
+        raise failure(
+            "not-static",
+            "The build linked to shared CUDA libraries, although static ones were asked for.",
+            "See that the toolkit has their .a files, or use --cuda-libs bundle, which is as "
+            "self-contained.",
+            shared,
+        )
