@@ -22,7 +22,10 @@ class Wrong:
     def tolist(self):
         return [0.0]
 
-tensor = mm = autograd = nn = svd = from_numpy = backends = Wrong()
+tensor = mm = autograd = nn = svd = from_numpy = backends = compile = Wrong()
+distributed = types.SimpleNamespace(is_available=bool)
+version = types.SimpleNamespace(git_version="Unknown")
+compiled_with_cxx11_abi = bool
 """
 
 
@@ -31,18 +34,19 @@ def reasons(run):
 
 
 def test_wrong_results_fail_and_a_crash_fails_only_its_own_check(kiln, tmp_path):
-    run = kiln("smoke", "--wheel", torch_wheel(tmp_path, {"torch/__init__.py": WRONG}, cuda="11.7"))
+    files = {
+        "torch/__init__.py": WRONG,
+        "torch/lib/libc10.so": library(tmp_path / "libc10.so", "int _ZN3c104nameB5cxx11Ev;"),
+        "{dist-info}/torchkiln.json": '{"flags": {"USE_DISTRIBUTED": "1"}}',
+    }
+    run = kiln("smoke", "--wheel", torch_wheel(tmp_path, files, cuda="11.7"))
     failed = {name for name, status in run.checks.items() if status == "failed"}
     assert failed == {
-        "version",
-        "arch-list",
-        "matmul",
-        "backward",
-        "convolution",
-        "svd",
-        "numpy",
-        "cudnn",
+        *("version", "commit", "arch-list", "cxx-abi", "features", "matmul", "backward"),
+        *("convolution", "svd", "numpy", "cudnn", "compile"),
     }
+    assert "the C++11 ABI in libc10.so" in reasons(run)["cxx-abi"]
+    assert "asked for distributed" in reasons(run)["features"]
     assert "SIGABRT" in reasons(run)["cudnn"]
     assert (run.code, run.checks["import"], run.checks["self-contained"]) == (1, "passed", "passed")
 

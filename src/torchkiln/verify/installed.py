@@ -14,6 +14,13 @@ from torchkiln.formats.content import File, FormatError
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
 
 _HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=[.-])")
+# torch's own functions that take or give a std::string, in each ABI. Other namespaces mislead:
+# old-ABI wheels hold parts of a newer libstdc++, and new-ABI ones hold cuDNN.
+_OWN_SYMBOL = rb"\0_ZNK?(?:3c10|2at|5torch|6caffe2)[^\0]*?"
+_ABI_MARKS = {
+    True: re.compile(_OWN_SYMBOL + rb"(?:St7__cxx1112basic_string|B5cxx11)"),
+    False: re.compile(_OWN_SYMBOL + rb"RKSs"),
+}
 
 
 class Installed:
@@ -52,6 +59,16 @@ class Installed:
             with File(self.site / path).reader() as read:
                 found += fatbin.gpu_code(read)
         return set(found)
+
+    def abi_users(self) -> dict[bool, list[str]]:
+        """The names of torch's binaries whose symbols have the C++11 ABI, and the old one."""
+        users: dict[bool, list[str]] = {True: [], False: []}
+        for path, binary in self.own.items():
+            with File(self.site / path).reader() as read:
+                symbols = read(binary.strings_at, dict(binary.dynamic)[elf.DT_STRSZ])
+            for is_cxx11, mark in _ABI_MARKS.items():
+                users[is_cxx11] += [posixpath.basename(path)] * bool(mark.search(symbols))
+        return users
 
     def locate(self, name: str) -> str:
         """A library's file in the wheel or among NVIDIA's packages; failing that, its name."""

@@ -1,12 +1,7 @@
 """Installs a wheel in a fresh environment, away from any source, and tries it."""
 
-import json
 import os
-import shutil
-import signal
-from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +9,38 @@ from torchkiln.builders import pythons
 from torchkiln.catalog import build, libraries
 from torchkiln.model.arch import Arch, spell
 from torchkiln.model.config import is_on
-from torchkiln.model.results import Check, Finding, Status, error, warning
+from torchkiln.model.results import Check, Finding
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import events, files, process
+from torchkiln.verify import judge, probing
 from torchkiln.verify.installed import Installed
+from torchkiln.verify.probing import Answer, answer
 from torchkiln.wheels.torch_wheel import TorchWheel
 
-# In this order: self-contained sees what those before it have loaded, and those after it load
-# libraries by name on purpose.
-PROBED = (
-    *("import", "version", "arch-list", "matmul", "backward", "convolution", "svd", "numpy"),
-    *("cuda-tensor", "cuda-convolution", "cuda-svd", "cuda-fft"),
-    *("cudnn", "nvrtc", "lazy-libraries", "self-contained"),
-    *("library-names", "openmp", "extension"),
+_ON_CPU = (
+    *("import", "version", "commit", "arch-list", "cxx-abi", "features"),
+    *("matmul", "backward", "convolution", "svd", "numpy", "distributed"),
 )
-CHECKS = (*PROBED, "search-paths")
-# PyTorch's own limit for a release.
-_SLOW_FIRST_CALL = 20
+_ON_GPU = (
+    *("cuda-tensor", "cuda-blas", "cuda-convolution", "cuda-rnn", "cuda-svd", "cuda-fft"),
+    *("cuda-nvrtc", "cuda-nccl"),
+)
+# self-contained sees what these load. Those after them load other libraries on purpose.
+_WATCHED = (*_ON_CPU, *_ON_GPU, "cudnn", "nvrtc", "lazy-libraries")
+_COMPILING = ("extension", "compile", "cuda-compile")
+_PROBED = (*_WATCHED, "library-names", "openmp", *_COMPILING, "cuda-errors")
+CHECKS = (*_PROBED, "self-contained", "search-paths")
+# The build's switches that ask for a feature.
+_FEATURES = {
+    "USE_MKLDNN": "oneDNN",
+    "USE_XNNPACK": "XNNPACK",
+    "USE_DISTRIBUTED": "distributed",
+    "USE_CUDNN": "cuDNN",
+    "USE_MAGMA": "MAGMA",
+    "USE_NCCL": "NCCL",
+}
 _TIMEOUT_SECONDS = 30 * 60
 _KEPT_VARIABLES = ("PATH", "CUDA_VISIBLE_DEVICES", "OPENBLAS_CORETYPE")
-
-Answer = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,6 @@ class Trial:
     gpus: tuple[Arch, ...] = ()
     # For libraries that the wheel leaves to the system.
     library_folders: tuple[Path, ...] = ()
-
-
-def probe_source() -> bytes:
-    return (resources.files(__package__) / "probe.py").read_bytes()
 
 
 def smoke(
@@ -67,30 +69,25 @@ def smoke(
             )
             events.step("smoke", "running the checks")
             answers = _probe(python, _spec(wheel, installed, trial), trial, scratch)
-            _add_static(answers, wheel, installed, trial)
+            answers |= _from_files(answers, wheel, installed, trial)
         else:
             said = " ".join(line for line in installation.tail if line.startswith("ERROR"))
-            answers = {
-                "import": _answer(
-                    "failed", f"pip could not install it: {said or installation.text}"
-                )
-            }
-    not_run = _answer("skipped", "torch does not import")
+            reason = f"pip could not install it: {said or installation.text}"
+            answers = {"import": answer("failed", reason)}
+    not_run = answer("skipped", "torch does not import")
     checks = [
-        Check(name, answer["status"], answer["reason"], wheel.target.name, str(wheel.path))
+        Check(name, each["status"], each["reason"], wheel.target.name, str(wheel.path))
         for name in CHECKS
-        for answer in [answers.get(name, not_run)]
+        for each in [answers.get(name, not_run)]
     ]
-    return checks, _findings(checks, answers.get("cuda-tensor", {}).get("seconds", 0))
-
-
-def _answer(status: Status, reason: str) -> Answer:
-    return {"status": status, "reason": reason}
+    return checks, [*judge.failures(checks), *judge.doubts(answers)]
 
 
 def _spec(wheel: TorchWheel, installed: Installed, trial: Trial) -> dict[str, Any]:
     gpus = trial.gpus if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") else ()
     nvrtc = [name for name in installed.needed if name.startswith("libnvrtc")]
+    flags = wheel.provenance.get("flags", {})
+    features = [name for flag, name in _FEATURES.items() if is_on(flags.get(flag, "0"))]
     obstacle = None
     if not wheel.target.has_cuda:
         obstacle = "it is a CPU wheel" + ("" if gpus else ", and this machine has no GPU")
@@ -98,18 +95,19 @@ def _spec(wheel: TorchWheel, installed: Installed, trial: Trial) -> dict[str, An
         obstacle = f"it has no code for this machine's GPU ({spell(gpus)})"
     return {
         "version": str(wheel.version),
+        "cuda": wheel.target.cuda,
         "has_cuda": wheel.target.has_cuda,
         "has_gpu": bool(gpus),
         "gpu_obstacle": obstacle,
         # A CPU wheel beside a GPU has left nothing untested.
         "gpu_is_missed": wheel.target.has_cuda or not gpus,
         "require_gpu": trial.require_gpu,
-        "numpy": is_on(wheel.provenance.get("flags", {}).get("USE_NUMPY", "1")),
+        "features": features + ["MKL"] * (flags.get("BLAS") == "MKL"),
+        "numpy": is_on(flags.get("USE_NUMPY", "1")),
         "nvrtc": installed.locate(nvrtc[0]) if nvrtc else None,
         "nvidia": list(filter(libraries.is_nvidia, installed.needed)),
         "openmp": list(filter(libraries.is_openmp, installed.needed)),
         "lazy": [str(installed.site / p) for p in installed.own if libraries.is_lazy(Path(p).name)],
-        "cxx": shutil.which("c++"),
         "cxx_standard": f"-std=c++{build.cxx_standard(wheel.version.public)}",
     }
 
@@ -123,101 +121,33 @@ def _runs_on(codes: set[str], gpu: Arch) -> bool:
 
 def _probe(python: Path, spec: dict[str, Any], trial: Trial, scratch: Path) -> dict[str, Answer]:
     folder = scratch / "probe"
-    folder.mkdir()
-    (folder / "probe.py").write_bytes(probe_source())
-    (folder / "spec.json").write_text(json.dumps(spec))
-    results = folder / "results"
+    probing.lay_out(folder, spec)
     # The driver may be found only through the caller's path. If a library on it wins over one of
     # the wheel's, self-contained says so.
     library_path = [os.environ.get("LD_LIBRARY_PATH", ""), *map(str, trial.library_folders)]
     env = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
     env |= {"HOME": str(folder), "LD_LIBRARY_PATH": ":".join(filter(None, library_path))}
-    answers: dict[str, Answer] = {}
-    while answers.get("import", {}).get("status") != "failed":
-        if not (left := [name for name in PROBED if name not in answers]):
-            break
-        results.write_text("")
-        argv: list[str | Path] = [python, "-E", "-s", "probe.py", "spec.json", results, *left]
-        outcome = process.run(argv, cwd=folder, env=env, timeout=_TIMEOUT_SECONDS)
-        done = [json.loads(line) for line in results.read_text().splitlines()]
-        answers |= {answer["id"]: answer for answer in done}
-        if len(done) < len(left) and answers.get("import", {}).get("status") != "failed":
-            answers[left[len(done)]] = _answer("failed", _crash(outcome))
-        elif not outcome.ok:
-            answers["import"] = _answer("failed", f"on leaving Python, {_crash(outcome)}")
-    return answers
+    env |= {"TMPDIR": str(folder), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
+    env |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "USER": "torchkiln"}
+    env |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    return probing.probe(
+        _PROBED,
+        lambda args: process.run([python, *args], cwd=folder, env=env, timeout=_TIMEOUT_SECONDS),
+        folder,
+    )
 
 
-def _crash(outcome: process.Outcome) -> str:
-    how = signal.Signals(-outcome.code).name if outcome.code < 0 else f"exit code {outcome.code}"
-    return f"the process ended with {how}: {' '.join(outcome.tail[-3:])}".removesuffix(": ")
-
-
-def _add_static(
+def _from_files(
     answers: dict[str, Answer], wheel: TorchWheel, installed: Installed, trial: Trial
-) -> None:
-    """Completes the checks that the files have a say in, even if torch does not import."""
-    loaded = answers.get("self-contained", {})
-    if missing := installed.missing():
-        answers["self-contained"] = _answer("failed", f"it lacks {'; '.join(missing)}")
-    elif strays := installed.strays(loaded.get("mapped", [])):
-        answers["self-contained"] = _answer("failed", f"it loaded {', '.join(strays)}, not its own")
-    elif loaded.get("status") == "passed":
-        loaded["reason"] = f"its {len(installed.binaries)} binaries need nothing undeclared"
-    if leftovers := installed.leftovers():
-        answers["search-paths"] = _answer("failed", "; ".join(leftovers))
-    else:
-        answers["search-paths"] = _answer("passed", "nothing of the build machine is searched")
-    if (asked := answers.get("arch-list", {})).get("status") != "failed":
-        answers["arch-list"] = _judge_archs(wheel, installed.gpu_code, asked, trial.arch)
-
-
-def _judge_archs(wheel: TorchWheel, held: set[str], asked: Answer, archs: Sequence[Arch]) -> Answer:
-    if not wheel.target.has_cuda and not archs:
-        return _answer("skipped", "it is a CPU wheel")
-    wanted = {code for arch in archs for code in arch.codes}
-    holds = f"it holds {' '.join(sorted(held, key=Arch.parse)) or 'no GPU code'}"
-    if not held or wanted - held:
-        lacks = f", and lacks {' '.join(sorted(wanted - held))}" if wanted else ""
-        return _answer("failed", holds + lacks)
-    # Static NVIDIA libraries leave code in torch's files for cards that torch has none for.
-    reported = asked.get("reported")
-    if reported and wanted - set(reported):
-        return _answer("failed", f"{holds}, but {asked['reason']} gives only {' '.join(reported)}")
-    said = f"{asked['reason']} gives {' '.join(reported)}" if reported else "torch does not say"
-    return _answer("passed", f"{holds}; {said}")
-
-
-def _findings(checks: list[Check], first_call_seconds: float) -> list[Finding]:
-    findings = [
-        error(
-            "check-failed",
-            f"The check {check.id} failed: {check.reason}",
-            _fix(check),
-            [check.wheel],
-        )
-        for check in checks
-        if check.status == "failed"
-    ]
-    if first_call_seconds > _SLOW_FIRST_CALL:
-        findings.append(
-            warning(
-                "cuda-first-call-slow",
-                f"The first CUDA call took {first_call_seconds:.0f} s: most likely the driver "
-                "compiled PTX, because the wheel has no native code for this GPU.",
-                "Build with --gpu local added.",
-            )
-        )
-    return findings
-
-
-def _fix(check: Check) -> str:
-    if check.id.startswith("cuda-") and "this machine" in check.reason:
-        return (
-            "Run smoke on a machine with a GPU that the wheel is for, or leave out --require-gpu."
-        )
-    if check.id == "arch-list":
-        return "Build with those architectures in --arch."
-    if check.id in ("self-contained", "search-paths", "cudnn", "nvrtc", "lazy-libraries"):
-        return "Repack the wheel as the build made it: repack --wheel FILE --libs FOLDER."
-    return "Mend the cause and build again. --no-smoke delivers a wheel that cannot be run here."
+) -> dict[str, Answer]:
+    """The checks that the files have a say in, even if torch does not import."""
+    mapped = {path for name in _WATCHED for path in answers.get(name, {}).get("mapped", [])}
+    imports = answers["import"]["status"] == "passed"
+    asked = answers.get("arch-list", {})
+    judged = {
+        "self-contained": judge.self_contained(installed, sorted(mapped), imports),
+        "search-paths": judge.search_paths(installed),
+        "cxx-abi": judge.cxx_abi(installed, answers.get("cxx-abi")),
+        "arch-list": judge.arch_list(wheel, installed.gpu_code, asked, trial.arch),
+    }
+    return {name: each for name, each in judged.items() if each}

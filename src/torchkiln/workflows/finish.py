@@ -15,7 +15,8 @@ from torchkiln.repack import provenance
 from torchkiln.repack.wheel import Stamp, repack_wheel
 from torchkiln.support import events, files, store
 from torchkiln.support.errors import Failure, refusal
-from torchkiln.verify.smoke import Trial, probe_source, smoke
+from torchkiln.verify.probing import probe_files
+from torchkiln.verify.smoke import Trial, smoke
 from torchkiln.wheels.torch_wheel import TorchWheel
 from torchkiln.workflows.result import Result
 from torchkiln.workflows.route import Route
@@ -60,7 +61,7 @@ def smoked(wheel: Artifact, trial: Trial, facts: Facts, result: Result) -> None:
     """Only a pass is remembered: a failure may be the machine's, and is tried again."""
     surroundings = [os.environ.get(name) for name in ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")]
     folder = facts.workspace.stage(
-        "smoke", fingerprint(wheel.sha256, probe_source(), trial, surroundings)
+        "smoke", fingerprint(wheel.sha256, probe_files(), trial, surroundings)
     )
 
     def run() -> store.Stored:

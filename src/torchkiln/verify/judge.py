@@ -1,0 +1,112 @@
+"""Completes the probe's answers from the installed files, and says what to do about them."""
+
+from collections.abc import Mapping, Sequence
+
+from torchkiln.model.arch import Arch
+from torchkiln.model.results import Check, Finding, error, warning
+from torchkiln.verify.installed import Installed
+from torchkiln.verify.probing import Answer, answer
+from torchkiln.wheels.torch_wheel import TorchWheel
+
+# PyTorch's own limit for a release.
+_SLOW_FIRST_CALL = 20
+_ABI_NAMES = {True: "the C++11 ABI", False: "the old ABI"}
+_MENDED_BY_A_REPACK = ("self-contained", "search-paths", "cudnn", "nvrtc", "lazy-libraries")
+
+
+def self_contained(installed: Installed, mapped: Sequence[str], imports: bool) -> Answer | None:
+    if missing := installed.missing():
+        return answer("failed", f"it lacks {'; '.join(missing)}")
+    if strays := installed.strays(mapped):
+        return answer("failed", f"it loaded {', '.join(strays)}, not its own")
+    reason = f"its {len(installed.binaries)} binaries need nothing undeclared"
+    return answer("passed", reason) if imports else None
+
+
+def search_paths(installed: Installed) -> Answer:
+    if leftovers := installed.leftovers():
+        return answer("failed", "; ".join(leftovers))
+    return answer("passed", "nothing of the build machine is searched")
+
+
+def cxx_abi(installed: Installed, asked: Answer | None) -> Answer | None:
+    if not asked or asked["status"] != "passed":
+        return asked
+    stated, users = asked["is_cxx11"], installed.abi_users()
+    if others := users[not stated]:
+        message = f"torch says {_ABI_NAMES[stated]}, but there is {_ABI_NAMES[not stated]} in "
+        return answer("failed", message + ", ".join(others))
+    if not users[stated]:
+        return answer("skipped", "none of its symbols shows an ABI")
+    return answer("passed", f"its symbols have {_ABI_NAMES[stated]}, as torch says")
+
+
+def arch_list(wheel: TorchWheel, held: set[str], asked: Answer, archs: Sequence[Arch]) -> Answer:
+    if asked.get("status") == "failed":
+        return asked
+    if not wheel.target.has_cuda and not archs:
+        return answer("skipped", "it is a CPU wheel")
+    wanted = {code for arch in archs for code in arch.codes}
+    holds = f"it holds {' '.join(sorted(held, key=Arch.parse)) or 'no GPU code'}"
+    if not held or wanted - held:
+        lacks = f", and lacks {' '.join(sorted(wanted - held))}" if wanted else ""
+        return answer("failed", holds + lacks)
+    # Static NVIDIA libraries leave code in torch's files for cards that torch has none for.
+    reported = asked.get("reported")
+    if reported and wanted - set(reported):
+        return answer("failed", f"{holds}, but {asked['reason']} gives only {' '.join(reported)}")
+    said = f"{asked['reason']} gives {' '.join(reported)}" if reported else "torch does not say"
+    return answer("passed", f"{holds}; {said}")
+
+
+def failures(checks: Sequence[Check]) -> list[Finding]:
+    return [
+        error("check-failed", f"The check {c.id} failed: {c.reason}", _fix(c), [c.wheel])
+        for c in checks
+        if c.status == "failed"
+    ]
+
+
+def doubts(answers: Mapping[str, Answer]) -> list[Finding]:
+    findings = []
+    if (seconds := answers.get("cuda-tensor", {}).get("seconds", 0)) > _SLOW_FIRST_CALL:
+        findings.append(
+            warning(
+                "cuda-first-call-slow",
+                f"The first CUDA call took {seconds:.0f} s: most likely the driver compiled PTX, "
+                "because the wheel has no native code for this GPU.",
+                "Build with --gpu local added.",
+            )
+        )
+    if versions := answers.get("cudnn", {}).get("other_cudnn"):
+        findings.append(
+            warning(
+                "cudnn-version-differs",
+                f"torch was compiled against cuDNN {versions[0]}, and loads {versions[1]}.",
+                "Repack with the cuDNN of the build, if you want the two to be the same.",
+            )
+        )
+    findings += [
+        warning(
+            "compile-untried",
+            f"In the check {name}, torch.compile could not generate code on this machine.",
+            "It needs a compiler, Python's headers and, for a GPU, Triton, all of an age that "
+            "suits this release. If the official wheel compiles here, the fault is this wheel's.",
+            each["tools_said"].splitlines(),
+        )
+        for name, each in answers.items()
+        if "tools_said" in each
+    ]
+    return findings
+
+
+def _fix(check: Check) -> str:
+    if check.id.startswith("cuda-") and "this machine" in check.reason:
+        return "Run it on a machine with a GPU that the wheel is for, or leave out --require-gpu."
+    if check.id == "arch-list":
+        return "Build with those architectures in --arch."
+    if check.id == "commit":
+        return "Build from a git checkout, or with torchkiln, which records the commit."
+    if check.id in _MENDED_BY_A_REPACK:
+        return "Repack the wheel as the build made it: repack --wheel FILE --libs FOLDER."
+    return "Mend the cause and build again. --no-smoke delivers a wheel that cannot be run here."

@@ -1,0 +1,51 @@
+# mypy: ignore-errors
+"""Usage: python -m probe SPEC RESULTS CHECK...
+
+One JSON line per check is appended to RESULTS as soon as it is known, so that the caller can tell
+which check a crash belongs to, and go on with the next.
+"""
+
+import json
+import os
+import sys
+import traceback
+
+from .kit import NoGpu, Skip, mapped, notes, spec
+
+
+def find(name):
+    # Here, so that a torch that does not import fails a check.
+    from . import compiled, cpu, gpu, libraries
+
+    functions = [vars(module) for module in (compiled, cpu, gpu, libraries)]
+    name = "check_" + name.replace("-", "_")
+    return next(each[name] for each in functions if name in each)
+
+
+def outcome(name):
+    try:
+        return "passed", find(name)() or "the result is right"
+    except Skip as skip:
+        return "failed" if isinstance(skip, NoGpu) and spec["require_gpu"] else "skipped", str(skip)
+    except Exception:
+        # After most errors on a GPU, every later call of the process fails too.
+        notes["is_last"] = name == "import" or name.startswith("cuda-")
+        lines = traceback.format_exception_only(*sys.exc_info()[:2])
+        return "failed", "".join(lines).replace("AssertionError: ", "").strip()[:1000]
+
+
+def main(spec_file, results_file, *names):
+    with open(spec_file) as file:
+        spec.update(json.load(file))
+    for name in names:
+        notes.clear()
+        status, reason = outcome(name)
+        answer = dict(notes, id=name, status=status, reason=reason, mapped=mapped())
+        with open(results_file, "a") as results:
+            results.write(json.dumps(answer) + "\n")
+        if notes.get("is_last"):
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

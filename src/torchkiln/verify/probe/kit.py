@@ -1,0 +1,85 @@
+# mypy: ignore-errors
+"""What the checks share. A check returns why it passed, or raises."""
+
+import importlib
+
+# What the caller knows of the wheel, and what the running check tells it besides the verdict.
+spec = {}
+notes = {}
+
+A = [[1.0, 2.0], [3.0, 4.0]]
+B = [[5.0, 6.0], [7.0, 8.0]]
+
+
+class Skip(Exception):
+    pass
+
+
+class NoGpu(Skip):
+    pass
+
+
+def expect(condition, complaint):
+    if not condition:
+        raise AssertionError(complaint)
+
+
+def optional(path):
+    """Something below `torch`, or None: old releases lack some of what is checked."""
+    found, names = importlib.import_module("torch"), path.split(".")
+    for count, name in enumerate(names, 1):
+        if not hasattr(found, name):
+            try:
+                importlib.import_module(".".join(["torch"] + names[:count]))
+            except ImportError:
+                return None
+        found = getattr(found, name)
+    return found
+
+
+def api(path):
+    found = optional(path)
+    if found is None:
+        raise Skip("this torch has no torch." + path)
+    return found
+
+
+def need_gpu():
+    if spec["gpu_obstacle"]:
+        raise (NoGpu if spec["gpu_is_missed"] else Skip)(spec["gpu_obstacle"])
+    # If nvidia-smi shows a card and torch cannot use it, that is a failure and not a skip.
+    if not spec["has_gpu"] and not api("cuda.is_available")():
+        raise NoGpu("this machine has no GPU")
+
+
+def tensor(values):
+    # Before 0.4, torch.tensor is a module.
+    return api("tensor" if callable(optional("tensor")) else "FloatTensor")(values)
+
+
+def pattern(*shape):
+    """Quarters from -1 to 1, which every floating type holds exactly."""
+    count = 1
+    for size in shape:
+        count *= size
+    return tensor([(i * i % 11 + i) % 9 / 4.0 - 1 for i in range(count)]).view(*shape)
+
+
+def flat(values):
+    if not isinstance(values, (list, float, int)):
+        values = getattr(values, "data", values).cpu().tolist()
+    return [x for value in values for x in flat(value)] if isinstance(values, list) else [values]
+
+
+def expect_close(result, wanted, tolerance=1e-3, what=""):
+    got, wanted = flat(result), flat(wanted)
+    expect(len(got) == len(wanted), "got %d values instead of %d" % (len(got), len(wanted)))
+    limit = tolerance * max([1] + [abs(y) for y in wanted])
+    for x, y in zip(got, wanted):
+        expect(abs(x - y) <= limit, "got %r instead of %r%s" % (x, y, what and " in " + what))
+
+
+def mapped():
+    with open("/proc/self/maps") as maps:
+        paths = set(line.split(None, 5)[-1].strip() for line in maps)
+    return sorted(path for path in paths if path.startswith("/") and ".so" in path)
