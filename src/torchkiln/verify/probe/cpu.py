@@ -115,7 +115,7 @@ def check_distributed():
     group, values = torch.distributed, tensor(A)
     meeting = "file://" + os.path.abspath("meeting-%d" % os.getpid())
     group.init_process_group("gloo", init_method=meeting, rank=0, world_size=1)
-    group.all_reduce(values)
+    group.broadcast(values, 0)
     group.destroy_process_group()
     expect_close(values, A)
-    return "Gloo reduced a tensor in a group of one"
+    return "Gloo broadcast a tensor in a group of one"
