@@ -1,5 +1,6 @@
 """Reads what the loader reads of an ELF file, in a few small reads that suit a stream."""
 
+import re
 import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from torchkiln.formats.content import FormatError, ReadAt
 
 MAGIC = b"\x7fELF"
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_PHDR, PT_GNU_STACK = 1, 2, 3, 6, 0x6474E551
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_GNU_STACK = 1, 2, 3, 4, 6, 0x6474E551
 DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 10, 14, 15, 29
 DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFE, 0x6FFFFFFF
 PF_X, PF_W, PF_R = 1, 2, 4
@@ -18,6 +19,8 @@ SECTION = struct.Struct("<IIQQQQIIQQ")
 DYNAMIC = struct.Struct("<qQ")
 _VERSION_FILE = struct.Struct("<HHIII")
 _VERSION_NAME = struct.Struct("<IHHII")
+# A note's sizes of name and contents, its kind, and its name.
+_BUILD_ID = re.compile(rb"\x04\0\0\0(.)\0\0\0\x03\0\0\0GNU\0", re.DOTALL)
 _LARGEST_TABLE = 128 << 20
 _CPUS = {3: "i686", 21: "ppc64", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv"}
 
@@ -151,6 +154,15 @@ def read_elf(read: ReadAt) -> Elf | None:
 def symbol_names(read: ReadAt, elf: Elf) -> bytes:
     """The names of all that it exports and imports, with a NUL after each."""
     return exactly(read, elf.strings_at, dict(elf.dynamic)[DT_STRSZ])
+
+
+def build_id(read: ReadAt, elf: Elf) -> str | None:
+    """The linker's hash of its output. It outlasts edits such as a new search path."""
+    for segment in elf.segments:
+        notes = exactly(read, segment.offset, segment.file_size) if segment.kind == PT_NOTE else b""
+        if found := _BUILD_ID.search(notes):
+            return notes[found.end() : found.end() + found[1][0]].hex()
+    return None
 
 
 def read_sections(read: ReadAt) -> list[tuple[str, Section]]:

@@ -1,17 +1,20 @@
 """The tasks that read wheels and run nothing: inspect and diff."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchkiln.builders import machine
-from torchkiln.catalog import gpus
+from torchkiln.catalog import gpus, releases
 from torchkiln.model.arch import Arch
 from torchkiln.model.results import Finding, error, warning
-from torchkiln.support import events
+from torchkiln.model.workspace import Workspace
+from torchkiln.support import events, files
 from torchkiln.support.errors import Failure, Refusal, refusal
+from torchkiln.verify.diff.wheels import Comparison, compare
 from torchkiln.verify.inspect.gpu import Support
 from torchkiln.verify.inspect.wheel import Inspection, inspect_wheel
+from torchkiln.wheels.download import Downloads
 from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
 
 _THIS_MACHINE = "local"
@@ -37,6 +40,34 @@ def inspect(path: Path, gpu_names: Sequence[str]) -> Inspected:
     supports = {name: inspection.gpu_code.support(chips) for name, chips in cards.items()}
     about_cards = [_about_card(name, support) for name, support in supports.items()]
     return Inspected(inspection, supports, [*inspection.findings, *filter(None, about_cards)])
+
+
+@reading_wheels()
+def diff(path: Path, against: Path | None, workspace: Workspace) -> Comparison:
+    """Without `against`, the official wheel is downloaded."""
+    wheel = TorchWheel(path)
+    other = TorchWheel(against) if against else _official(wheel, workspace)
+    events.step("diff", f"{path.name} against {other.path}")
+    return compare(inspect_wheel(wheel), inspect_wheel(other))
+
+
+def _official(wheel: TorchWheel, workspace: Workspace) -> TorchWheel:
+    release, target = wheel.provenance.get("release") or wheel.version.base_version, wheel.target
+    fix = "Name a wheel to compare with: --against FILE."
+    if not releases.has_official_wheel(release, target):
+        message = f"torchkiln knows no official {release} for {target.name} on {target.platform}."
+        raise refusal("official-unknown", message, fix)
+    try:
+        official = TorchWheel(Downloads(workspace.downloads).official(release, target))
+    except Refusal as problem:
+        # The advice that comes with it is for a build.
+        fix = f"Check the network and your pip configuration, and run it again. {fix}"
+        raise Refusal(*(replace(each, fix=fix) for each in problem.findings)) from None
+    if official.target != target:
+        files.remove(official.path.parent)
+        message = f"pip's torch {release} is for {official.target.name}, not {target.name}."
+        raise refusal("official-unknown", message, fix)
+    return official
 
 
 def conclude(findings: Sequence[Finding]) -> None:

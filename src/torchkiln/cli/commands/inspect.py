@@ -10,7 +10,7 @@ from torchkiln.model.config import users_path
 from torchkiln.support.errors import refusal
 from torchkiln.verify.inspect.linking import Source
 from torchkiln.verify.inspect.sizes import gpu_bytes_of
-from torchkiln.verify.inspect.wheel import Inspection
+from torchkiln.verify.inspect.wheel import ABI_NAMES, Inspection
 from torchkiln.workflows import examine
 from torchkiln.workflows.result import Result
 
@@ -38,8 +38,12 @@ def run(flags: Mapping[str, Any], result: Result) -> None:
 def given_wheel(task: str, flags: Mapping[str, Any]) -> Path:
     if "wheel" not in flags:
         raise refusal("usage", f"{task} needs a wheel to work on.", "Name it with --wheel FILE.")
-    # Not resolved through links: a wheel's own file name says what it is.
-    path = Path(flags["wheel"])
+    return wheel_path(flags["wheel"])
+
+
+def wheel_path(text: str) -> Path:
+    # Not resolved through a link: the name that pip would see says what a wheel is.
+    path = Path(text)
     return users_path(str(path.parent), Path.cwd()) / path.name
 
 
@@ -69,7 +73,7 @@ def _identity(wheel: Inspection) -> Rows:
     yield "commit", wheel.commit or _UNKNOWN
     yield "target", f"{target.name} on {target.platform}"
     if wheel.are_binaries_read:
-        yield "C++ ABI", {True: "C++11", False: "pre-C++11", None: _UNKNOWN}[wheel.cxx11_abi]
+        yield "C++ ABI", ABI_NAMES[wheel.cxx11_abi]
         yield "glibc", f"{wheel.glibc} or newer" if wheel.glibc else _UNKNOWN
     if wheel.are_binaries_read and target.has_cuda:
         yield "driver", f"{wheel.driver} or newer" if wheel.driver else _UNKNOWN

@@ -36,6 +36,19 @@ class Library:
         component = libraries.component_of(self.name)
         return component.name if component else self.name.partition(".so")[0]
 
+    @property
+    def is_for_programs(self) -> bool:
+        return bool(self.needed_by) and all(map(libraries.is_program, self.needed_by))
+
+    @property
+    def some_users(self) -> str:
+        names = map(posixpath.basename, self.needed_by)
+        return a_few(sorted(names, key=lambda name: not name.startswith("libtorch")))
+
+
+def a_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+
 
 def active_requirements(wheel: TorchWheel) -> list[Requirement]:
     """Those that pip installs with the wheel on Linux, when no extra is asked for."""
@@ -131,31 +144,24 @@ def oldest_glibc(cpu: str, binaries: Sequence[Binary]) -> str | None:
     return max(own, key=numbers, default=None)
 
 
-def missing_lines(found: Sequence[Library], of_programs: bool = False) -> list[str]:
+def _missing(found: Sequence[Library], of_programs: bool = False) -> list[str]:
     """What torch lacks; or what only its programs and tests do."""
     return [
-        f"{library.name}, needed by {_some(library.needed_by)}"
+        f"{library.name}, needed by {library.some_users}"
         for library in found
-        if library.source == "missing"
-        and all(map(libraries.is_program, library.needed_by)) == of_programs
+        if library.source == "missing" and library.is_for_programs == of_programs
     ]
 
 
-def _some(paths: Sequence[str]) -> str:
-    ranked = sorted(paths, key=lambda path: not posixpath.basename(path).startswith("libtorch"))
-    names = [posixpath.basename(path) for path in ranked]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-
-
 def linking_findings(found: Sequence[Library], binaries: Sequence[Binary]) -> Iterator[Finding]:
-    if lines := missing_lines(found):
+    if lines := _missing(found):
         yield error(
             "wheel-lacks-library",
             "The wheel needs libraries that it neither holds nor requires.",
             "Bundle them: repack --wheel FILE --libs FOLDER, from the wheel as the build left it.",
             lines,
         )
-    if lines := missing_lines(found, of_programs=True):
+    if lines := _missing(found, of_programs=True):
         message = "Programs in the wheel need libraries that it lacks. `import torch` does not."
         yield warning("program-lacks-library", message, "Repack it, if you run them.", lines)
     if drivers := [binary.path for binary in binaries if libraries.is_driver(binary.name)]:

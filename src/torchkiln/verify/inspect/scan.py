@@ -24,6 +24,7 @@ class Binary:
 
     path: str
     elf: elf.Elf
+    build_id: str | None
     gpu_code: tuple[fatbin.Container, ...]
     # Of the symbols that say something about a build, those that it has.
     symbols: frozenset[str]
@@ -97,10 +98,11 @@ def _read_binary(member: Member, search: "_Search") -> Binary | None:
         gpu_code = tuple(fatbin.containers(notes.before(read)))
         if not (loadable := elf.read_elf(read)):
             return None
+        build_id = elf.build_id(read, loadable)
         names = elf.symbol_names(read, loadable) if libraries.is_own(member.name) else b""
     telling = [NEW_ABI_SYMBOL, *(each.symbol for each in libraries.components() if each.symbol)]
     symbols = frozenset(symbol for symbol in telling if symbol.encode() in names)
-    return Binary(member.name, loadable, gpu_code, symbols)
+    return Binary(member.name, loadable, build_id, gpu_code, symbols)
 
 
 class _Search:

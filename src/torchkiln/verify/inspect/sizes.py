@@ -9,11 +9,13 @@ from torchkiln.catalog import libraries
 from torchkiln.verify.inspect.gpu import in_order
 from torchkiln.verify.inspect.scan import File
 
+OWN_LIBRARIES = "torch's libraries"
+PYTHON = "Python"
 _LIBRARY_ENDINGS = (".so", ".dll", ".dylib", ".pyd")
 _PARTS_BY_ENDING = {
     "static libraries": (".a", ".lib"),
     "headers": (".h", ".hpp", ".cuh"),
-    "Python": (".py", ".pyi", ".pyc"),
+    PYTHON: (".py", ".pyi", ".pyc"),
 }
 
 
@@ -31,7 +33,7 @@ def part_of(path: str, file: File) -> str:
         return "programs and tests"
     if file.cpu or name.endswith(_LIBRARY_ENDINGS):
         if libraries.is_own(path):
-            return "torch's libraries"
+            return OWN_LIBRARIES
         return "NVIDIA's libraries" if libraries.is_nvidia(name) else "other libraries"
     return next((part for part, ends in _PARTS_BY_ENDING.items() if name.endswith(ends)), "other")
 

@@ -4,6 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from torchkiln.catalog import cuda, libraries
 from torchkiln.model.results import Finding, warning
@@ -13,6 +17,7 @@ from torchkiln.verify.inspect.gpu import GpuCode, read_gpu_code
 from torchkiln.verify.inspect.scan import NEW_ABI_SYMBOL, Binary, File, scan
 from torchkiln.wheels.torch_wheel import TorchWheel
 
+ABI_NAMES = {True: "C++11", False: "pre-C++11", None: "unknown"}
 _CMAKE_FILE = "torch/share/cmake/Torch/TorchConfig.cmake"
 
 
@@ -29,6 +34,8 @@ class Inspection:
     glibc: str | None
     driver: str | None
     requires: tuple[str, ...]
+    # What pip installs with it on its platform: each project's name, and its versions.
+    installs: Mapping[str, str]
     features: Mapping[str, bool | None]
     libraries: tuple[linking.Library, ...]
     # `gpu_code.support(gpus.chips(name))` judges a card.
@@ -37,6 +44,12 @@ class Inspection:
     # An error among them means that the wheel is not fit to hand on.
     findings: tuple[Finding, ...]
     files: Mapping[str, File] = field(repr=False)
+    # Empty unless torchkiln made the wheel.
+    provenance: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def release(self) -> str:
+        return Version(self.version).base_version
 
     @property
     def are_binaries_read(self) -> bool:
@@ -65,6 +78,10 @@ def inspect_wheel(wheel: TorchWheel) -> Inspection:
         glibc=glibc,
         driver=toolkit.driver if toolkit else None,
         requires=tuple(map(str, wheel.requires)),
+        installs={
+            canonicalize_name(each.name): str(each.specifier)
+            for each in linking.active_requirements(wheel)
+        },
         features=features,
         libraries=found,
         gpu_code=gpu_code,
@@ -77,6 +94,7 @@ def inspect_wheel(wheel: TorchWheel) -> Inspection:
             *_gaps(target, gpu_code),
         ),
         files=files,
+        provenance=wheel.provenance,
     )
 
 

@@ -1,0 +1,43 @@
+"""diff: the differences between two wheels, grouped, with the expected ones set apart."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, get_args
+
+from torchkiln.cli.commands.inspect import given_wheel, wheel_path
+from torchkiln.verify.diff.difference import Difference, Effect
+from torchkiln.workflows import examine, settings
+from torchkiln.workflows.result import Result
+
+_OFFICIAL = "official"
+_HEADINGS = {
+    "breaks": "What works with the other wheel fails with this one",
+    "differs": "Worth a look",
+    "expected": "Accounted for by the patches, the label and the packing",
+}
+
+
+def run(flags: Mapping[str, Any], result: Result) -> None:
+    against = flags.get("against", _OFFICIAL)
+    comparison = examine.diff(
+        given_wheel("diff", flags),
+        None if against == _OFFICIAL else wheel_path(against),
+        settings.workspace(),
+    )
+    differences = comparison.differences
+    result.details["against"] = comparison.against.path
+    result.details["differences"] = list(map(asdict, differences))
+    paths = [("here", str(comparison.wheel.path)), ("there", str(comparison.against.path))]
+    result.tables.append(paths if differences else [*paths, ("differences", "none")])
+    for effect in get_args(Effect):
+        if found := [each for each in differences if each.effect == effect]:
+            result.tables.append([(effect.upper(), _HEADINGS[effect]), *_rows(found)])
+    examine.conclude(comparison.findings)
+
+
+def _rows(differences: Sequence[Difference]) -> Iterator[tuple[str, str]]:
+    group = None
+    for difference in differences:
+        yield ("" if difference.group == group else difference.group), difference.what
+        yield "", f"  {difference.explanation}"
+        group = difference.group
