@@ -83,7 +83,7 @@ def is_own(path: str) -> bool:
 
 
 def is_program(path: str) -> bool:
-    return path.rpartition("/")[0] in load("libraries")["program-folders"]
+    return matches(path, load("libraries")["programs"])
 
 
 def is_driver(name: str) -> bool:

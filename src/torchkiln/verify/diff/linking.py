@@ -30,6 +30,8 @@ def library_differences(ours: Inspection, theirs: Inspection) -> Iterator[Differ
         lacking = [each for each in mine if each.source in _NOT_SUPPLIED]
         if lacking := [each for each in lacking if each.name not in lacked]:
             yield from (_lacking(library, other) for library in lacking)
+        elif ours.features.get(family) != theirs.features.get(family) and not (mine and other):
+            continue  # It is listed among the features.
         elif _ways(mine) != _ways(other):
             changes.setdefault((_ways(mine), _ways(other)), []).append(family)
         elif _names(mine) != _names(other):
@@ -84,8 +86,8 @@ def linking_differences(ours: Inspection, theirs: Inspection) -> Iterator[Differ
         needs = [set(map(libraries.without_hash, elf.needed)) for elf in elves]
         folders = [{e for e in elf.search_path if not e.startswith("$")} for elf in elves]
         for verb, (here, there), why in (
-            ("needs", needs, "that is how it was linked"),
-            ("searches", folders, "it is a folder of the build machine"),
+            ("needs", needs, "as linked"),
+            ("searches", folders, "a trace of the build machine"),
         ):
             for side, only in (("here", here - there), ("there", there - here)):
                 if only:
@@ -93,4 +95,4 @@ def linking_differences(ours: Inspection, theirs: Inspection) -> Iterator[Differ
                     changes.setdefault((what, why), []).append(path)
     for (what, why), paths in changes.items():
         names = a_few([path.removeprefix("torch/lib/") for path in paths])
-        yield Difference("linking", "differs", f"{names} {what}", why, tuple(paths))
+        yield Difference("linking", "differs", what, f"{why}, in {names}", tuple(paths))

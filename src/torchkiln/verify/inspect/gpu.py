@@ -14,6 +14,8 @@ from torchkiln.wheels.torch_wheel import TorchWheel
 Level = Literal["native", "jit", "none"]
 # From the best to the worst.
 LEVELS: tuple[Level, ...] = ("native", "jit", "none")
+# One entry among a library's hundreds serves no card. cuBLAS has such an entry of old PTX.
+_STRAY = 0.02
 _CONFIG_HEADER = "/ATen/cuda/CUDAConfig.h"
 
 
@@ -57,14 +59,19 @@ def in_order(codes: Iterable[str]) -> tuple[str, ...]:
 def read_gpu_code(wheel: TorchWheel, binaries: Sequence[Binary]) -> GpuCode:
     holders = [binary for binary in binaries if any(binary.gpu_code)]
     entries: dict[str, dict[str, int]] = {}
-    nvidia: dict[str, tuple[str, ...]] = {}
+    nvidia: dict[str, Counter[str]] = {}
     for binary in holders:
         counts = Counter(code.name for container in binary.gpu_code for code in container)
         entries[binary.path] = {code: counts[code] for code in in_order(counts)}
         if (component := libraries.component_of(binary.name)) and component.judged:
-            nvidia[component.name] = in_order([*nvidia.get(component.name, ()), *counts])
+            nvidia.setdefault(component.name, Counter()).update(counts)
     own = [binary for binary in holders if libraries.is_own(binary.path)]
-    return GpuCode(in_order(_own_codes(wheel, own)), nvidia, entries)
+    judged = {name: in_order(_without_strays(counts)) for name, counts in nvidia.items()}
+    return GpuCode(in_order(_own_codes(wheel, own)), judged, entries)
+
+
+def _without_strays(counts: Counter[str]) -> list[str]:
+    return [code for code, count in counts.items() if count > _STRAY * max(counts.values())]
 
 
 def _own_codes(wheel: TorchWheel, own: Sequence[Binary]) -> Collection[str]:
