@@ -41,15 +41,15 @@ def library_differences(ours: Inspection, theirs: Inspection) -> Iterator[Differ
             what = f"{_names(mine)}: bundled in both"
             yield Difference("libraries", "differs", what, "they are different builds of it")
     for (way, other_way), families in changes.items():
-        what = contrast(", ".join(families), way or "not used", other_way or "not used")
+        what = contrast(", ".join(families), way or "absent", other_way or "absent")
         if way and other_way:
             yield Difference("linking", "differs", what, "it only comes another way")
         else:
-            yield Difference("libraries", "differs", what, "only one of the wheels uses it")
+            yield Difference("libraries", "differs", what, "only one wheel holds or needs it")
 
 
 def _lacking(library: Library, others: list[Library]) -> Difference:
-    what = contrast(library.name, _WAYS[library.source], _ways(others) or "not used")
+    what = contrast(library.name, _WAYS[library.source], _ways(others) or "absent")
     if library.is_for_programs:
         return Difference("libraries", "differs", what, f"only {library.some_users} will not run")
     why = f"{library.some_users} cannot work on a machine that lacks it"
