@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from torchkiln.catalog.findings import Entry, entries
+from torchkiln.catalog.signatures import signatures
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py from src/torchkiln/catalog/data/. Edit that. -->"
@@ -36,6 +37,11 @@ def _summary(entry: Entry) -> str:
 
 def _page(entry: Entry) -> str:
     parts = [f"# `{entry.id}`", _wrapped(entry.means), "## What to do", _wrapped(entry.fix)]
+    known = [each for each in signatures() if each.id == entry.id]
+    parts += ["## In a log"] * bool(known)
+    for signature in known:
+        advice = f"{signature.cause} {signature.fix or ''}".replace("{}", "NAME")
+        parts += ["\n".join(["```text", *signature.examples, "```"]), _wrapped(advice)]
     return _document([*parts, f"[All findings](../findings.md#{entry.area})"])
 
 

@@ -135,6 +135,36 @@ def test_a_compile_error_is_quoted(kiln, flags, standin, tmp_path):
     run = kiln("build", *flags, "--patch", patch)
     assert run.code == 1
     assert re.search(r"Answer.cpp:3:\d+: error: .undeclared", run.said("compile-failed"))
+    assert "Traceback" not in run.said("compile-failed")
+
+    # The log now has both runs, and the earlier error is history.
+    patch = standin.patch(tmp_path / "b.patch", {"aten/Answer.cpp": "#include <absent.h>\n"})
+    run = kiln("build", *flags, "--patch", patch)
+    assert (run.code, run.ids()) == (1, ["dependency-missing"])
+    log, line = re.search(r"See (.*), at line (\d+)", run.said("dependency-missing")).groups()
+    assert "fatal error: absent.h" in Path(log).read_text().split("\n")[int(line) - 1]
+
+
+def starved(standin, path, fits):
+    """A patch after which the compiler is killed at one file, unless at most `fits` jobs run."""
+    option = 'add_compile_options("SHELL:-wrapper sh,${CMAKE_SOURCE_DIR}/starve.sh")'
+    script = f'case "$*" in *Answer.cpp*) [ $MAX_JOBS -le {fits} ] || kill -9 $$; esac; exec "$@"'
+    cmake = ("add_library(c10 ", f"{option}\nadd_library(c10 ")
+    return standin.patch(path, {"starve.sh": script, "CMakeLists.txt": cmake})
+
+
+def test_a_compile_killed_for_memory_goes_on_with_fewer_jobs(kiln, flags, standin, tmp_path):
+    run = kiln("compile", *flags, "--jobs", "2", "--patch", starved(standin, tmp_path / "a", 0))
+    assert (run.code, run.ids()) == (1, ["compile-killed"])
+    assert "only one job" in run.said("compile-killed")
+
+    run = kiln("compile", *flags, "--jobs", "9", "--patch", starved(standin, tmp_path / "b", 2)).ok
+    said = run.said("compile-retried")
+    assert re.findall(r"with (\d) jobs, and goes on with (\d)", said) == [("9", "4"), ("4", "2")]
+    assert "Killed signal terminated program" in said
+    tree = tree_of(kiln, flags)
+    assert "DeviceType" not in compiled(tree)
+    assert kiln("diagnose", "--log", tree / "compile.log").ids("info") == ["log-clean"]
 
 
 def test_a_wheel_that_fails_a_check_is_not_delivered(kiln, flags, standin, tmp_path):

@@ -14,6 +14,7 @@ from torchkiln.cli.console import Console
 from torchkiln.model.results import error
 from torchkiln.support import events
 from torchkiln.support.errors import Failure, KilnError, refusal
+from torchkiln.workflows.diagnosis import with_causes
 from torchkiln.workflows.result import Result
 
 INTERRUPTED = 130
@@ -48,7 +49,7 @@ def conclude(task: str, as_json: bool, action: Callable[[Result], None]) -> int:
             action(result)
         except KilnError as problem:
             code = problem.exit_code
-            events.report(*problem.findings)
+            events.report(*with_causes(problem.findings))
         except KeyboardInterrupt:
             code = INTERRUPTED
             fix = "Run the same command again: it carries on where it stopped."

@@ -12,7 +12,7 @@ from torchkiln.compile.watch import Watch, cmake_cache
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Plan, Recipe
 from torchkiln.support import events
-from torchkiln.support.errors import Failure, failure
+from torchkiln.support.errors import failure
 from torchkiln.support.process import Outcome
 from torchkiln.support.secrets import mask_env
 
@@ -20,7 +20,7 @@ from torchkiln.support.secrets import mask_env
 _KILLED = 128
 
 
-def compile_wheel(plan: Plan, recipe: Recipe, builder: Builder, state: TreeState) -> Path:
+def run_build(recipe: Recipe, builder: Builder, state: TreeState, jobs: int) -> Outcome:
     """Call this while holding the tree's lock."""
     tree = recipe.tree
     # Most trees skip CMake while its cache exists, and would go on with another Python's paths.
@@ -35,50 +35,36 @@ def compile_wheel(plan: Plan, recipe: Recipe, builder: Builder, state: TreeState
         state.save()
 
     args = [*recipe.command, "dist"]
-    _log_header(recipe, args)
-    events.step("compile", f"{recipe.env['MAX_JOBS']} jobs; the log is {tree.log}")
+    overrides = {"MAX_JOBS": str(jobs)}
+    _log_header(tree.log, args, recipe.env | overrides)
+    events.step("compile", f"{jobs} jobs; the log is {tree.log}")
     watch = Watch(recipe, remember_configuration)
     state.start()
     started = time.monotonic()
     try:
-        outcome = builder.run_python(args, watch, {})
-        if 0 <= outcome.code < _KILLED:
+        outcome = builder.run_python(args, watch, overrides)
+        if not was_killed(outcome):
             state.running_since = None
     finally:
         state.seconds += time.monotonic() - started
         state.save()
-    if not outcome.ok:
-        raise _failed(outcome, watch, recipe)
-    watch.check_features()
-    return _raw_wheel(plan, recipe)
+    if outcome.ok:
+        watch.check_features()
+    return outcome
 
 
-def _log_header(recipe: Recipe, args: list[str]) -> None:
-    with recipe.tree.log.open("a", encoding="utf-8") as log:
+def was_killed(outcome: Outcome) -> bool:
+    return not 0 <= outcome.code < _KILLED
+
+
+def _log_header(path: Path, args: list[str], env: dict[str, str]) -> None:
+    """A diagnosis reads only what follows the last of these."""
+    with path.open("a", encoding="utf-8") as log:
         log.write(f"\n=== {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC: python {' '.join(args)}\n")
-        log.writelines(f"=== {name}={text}\n" for name, text in mask_env(recipe.env).items())
+        log.writelines(f"=== {name}={text}\n" for name, text in mask_env(env).items())
 
 
-def _failed(outcome: Outcome, watch: Watch, recipe: Recipe) -> Failure:
-    kept = f"The whole log is {recipe.tree.log}. What was compiled is kept"
-    if outcome.ran_out_of_memory or watch.was_starved or not 0 < outcome.code < _KILLED:
-        return failure(
-            "compile-killed",
-            "The compile ran out of memory."
-            if outcome.ran_out_of_memory
-            else "The compile was killed from outside, most likely for want of memory.",
-            f"{kept}: run the command again with fewer --jobs.",
-            watch.first_error,
-        )
-    return failure(
-        "compile-failed",
-        f"The compile failed with exit code {outcome.code}.",
-        f"{kept}: mend the cause and run the same command again.",
-        watch.first_error or outcome.tail[-15:],
-    )
-
-
-def _raw_wheel(plan: Plan, recipe: Recipe) -> Path:
+def raw_wheel(plan: Plan, recipe: Recipe) -> Path:
     wheels = sorted((recipe.tree.source / "dist").glob("*.whl"))
     if len(wheels) != 1:
         message = f"The build left {len(wheels)} wheels instead of one."

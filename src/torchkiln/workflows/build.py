@@ -16,6 +16,7 @@ from torchkiln.verify.smoke import CHECKS, Trial
 from torchkiln.wheels.torch_wheel import reading_wheels
 from torchkiln.workflows import finish, pins, planning, settings
 from torchkiln.workflows.compile_route import CompileRoute
+from torchkiln.workflows.diagnosis import with_causes
 from torchkiln.workflows.graft_route import GraftRoute
 from torchkiln.workflows.result import Result
 from torchkiln.workflows.route import Route
@@ -51,9 +52,8 @@ def build(config: Config, workspace: Workspace, delivery: Delivery, result: Resu
                     _finish(config, facts, plan, route, key, delivery, result)
             except KilnError as problem:
                 problems.append(problem)
-                events.report(
-                    *(replace(each, target=plan.target.name) for each in problem.findings)
-                )
+                with events.concerning(plan.target.name):
+                    events.report(*with_causes(problem.findings))
         if problems:
             # Their findings are reported already. After a compile, nothing counts as refused.
             is_lone_graft = len(routes) == 1 and not result.plans[0].recipe

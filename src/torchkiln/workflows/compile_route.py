@@ -5,7 +5,6 @@ from pathlib import Path
 
 from torchkiln.builders.choose import builder_for
 from torchkiln.catalog import build as catalog
-from torchkiln.compile.run import compile_wheel
 from torchkiln.compile.state import TreeState, affects_configure
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
@@ -19,6 +18,7 @@ from torchkiln.source.assemble import assemble
 from torchkiln.source.git import Repository
 from torchkiln.support import events, files, store
 from torchkiln.wheels.torch_wheel import TorchWheel
+from torchkiln.workflows.compiling import compile_wheel
 from torchkiln.workflows.route import Material
 
 
