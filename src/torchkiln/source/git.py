@@ -9,6 +9,7 @@ from pathlib import Path
 from torchkiln.support import files
 from torchkiln.support.errors import failure, refusal
 
+GITLINK = "160000"
 # The same inputs must give the same commit, whoever builds and whenever.
 _FIXED_IDENTITY = {
     f"GIT_{role}_{part}": value

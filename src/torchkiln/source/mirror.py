@@ -10,7 +10,7 @@ from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import warning
 from torchkiln.source.git import Repository
 from torchkiln.support import events, files, process
-from torchkiln.support.errors import did_you_mean, refusal
+from torchkiln.support.errors import Refusal, did_you_mean, refusal
 from torchkiln.support.secrets import mask
 
 HEAD = "HEAD"
@@ -26,7 +26,8 @@ _NEVER_PROMPT = {
 _PROGRESS = re.compile(r"(Receiving objects|Resolving deltas): +\d+% \((\d+)/(\d+)\)")
 _FINAL_ANSWER = re.compile(
     "not found|does not appear to be a git repository|not our ref|couldn't find remote ref|"
-    "unadvertised object|terminal prompts disabled|Authentication failed|does not support shallow"
+    "unadvertised object|terminal prompts disabled|Authentication failed|does not support shallow|"
+    "transport .* not allowed"
 )
 _ATTEMPTS = 4
 stamina.instrumentation.set_on_retry_hooks([])
@@ -53,6 +54,7 @@ class Mirror:
         self.url = url
         self.path = mirror_path(mirrors, url)
         self.git = Repository(self.path)
+        self._refreshed_for: set[str] = set()
 
     def resolve(self, ref: str) -> str:
         """Fetches the source again, and gives the full hash that `ref` means now."""
@@ -64,6 +66,8 @@ class Mirror:
             tagged_before = self.git.find(tag)
             self._refresh(ref)
             commit = self._look_up(ref) or self._fetch_hidden(ref)
+            if not commit:
+                raise self._unknown(ref)
             if tagged_before and self.git.find(tag) not in (tagged_before, None):
                 events.report(
                     warning(
@@ -74,6 +78,19 @@ class Mirror:
                     )
                 )
             return commit
+
+    def known(self, ref: str) -> str | None:
+        """What `ref` meant when the source was last fetched."""
+        with files.locked(self.path):
+            self.git.prepare()
+            commit = self._look_up(ref)
+            return commit if commit and self._holds(commit) else None
+
+    def hidden(self, ref: str) -> str | None:
+        """A ref that a clone leaves out, such as a pull request's; as of last time, if need be."""
+        with files.locked(self.path):
+            self.git.prepare()
+            return self._fetch_hidden(ref)
 
     def obtain(self, commit: str) -> None:
         """Gets one pinned commit, without its history where the server allows that."""
@@ -97,9 +114,13 @@ class Mirror:
         ).ok
 
     def _refresh(self, ref: str) -> None:
+        # One fetch serves all of a command's picks. Only the one for HEAD brings HEAD.
+        if HEAD in self._refreshed_for or (self._refreshed_for and ref != HEAD):
+            return
         events.step("clone", f"fetching {self.url}")
         try:
             self._fetch_all(*([f"+HEAD:{_HEAD_REF}"] if ref == HEAD else []))
+            self._refreshed_for.add(ref)
         except FetchError as problem:
             if not self._look_up(ref):
                 raise refusal(
@@ -109,13 +130,11 @@ class Mirror:
                     "prompts here), or give --source a local clone or an archive.",
                     problem.lines,
                 ) from None
-            events.report(
-                warning(
-                    "source-stale",
-                    f"{self.url} could not be fetched, so {ref} is what it was last time.",
-                    evidence=problem.lines,
-                )
-            )
+            self._warn_stale(ref, problem)
+
+    def _warn_stale(self, ref: str, problem: FetchError) -> None:
+        message = f"{self.url} could not be fetched, so {ref} is what it was last time."
+        events.report(warning("source-stale", message, evidence=problem.lines))
 
     def _fetch_all(self, *more: str) -> None:
         depth = "--unshallow" if (self.path / "shallow").exists() else "--update-shallow"
@@ -150,16 +169,21 @@ class Mirror:
             )
         return commits[0] if commits else None
 
-    def _fetch_hidden(self, ref: str) -> str:
+    def _fetch_hidden(self, ref: str) -> str | None:
         """A commit that no branch or tag leads to, such as a pull request's."""
-        if re.fullmatch(r"[0-9a-f]{40}|refs/.+", ref):
-            try:
-                self._fetch("--update-shallow", f"+{ref}:refs/pinned/{fingerprint(ref)}")
-                return self.git("rev-parse", f"refs/pinned/{fingerprint(ref)}^{{commit}}")
-            except FetchError:
-                pass
+        if not re.fullmatch(r"[0-9a-f]{40}|refs/.+", ref):
+            return None
+        kept = f"refs/pinned/{fingerprint(ref)}"
+        try:
+            self._fetch("--update-shallow", f"+{ref}:{kept}")
+        except FetchError as problem:
+            if self.git.find(kept):
+                self._warn_stale(ref, problem)
+        return self.git.find(f"{kept}^{{commit}}")
+
+    def _unknown(self, ref: str) -> Refusal:
         known = self.git("for-each-ref", "--format=%(refname:short)", "refs/tags", "refs/heads")
-        raise refusal(
+        return refusal(
             "commit-unknown",
             f"{self.url} has no tag, branch or commit {ref}.",
             did_you_mean(ref, known.split())

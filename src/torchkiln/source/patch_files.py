@@ -18,6 +18,7 @@ _LARGEST = 256 << 20
 _DEEPEST_STRIP = 8
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _HUNK_WITHOUT_CONTEXT = re.compile(r"^@@ -(?:[1-9]\d*,0|(?:[2-9]|\d\d+)(?:,\d+)?) .*\n[-+]", re.M)
+_CONFLICT = re.compile(r"^\+<{7} HEAD\b.*(?:\n.*){0,5}", re.MULTILINE)
 _SERIES_LINE = re.compile(r"(?P<name>.+?)(?P<options>(?:\s+-(?:p\s?\d+|R))*)(?:\s+#.*)?")
 
 
@@ -95,6 +96,10 @@ def _read(listed: _Listed, git: Repository, top_level: Collection[str]) -> Patch
     if not listing.ok:
         raise _unreadable(path, content, listing.errors)
     _check_what_git_ignores(path, _text(content))
+    if markers := _CONFLICT.search(_text(content)):
+        message = f"{path} holds a conflict that was not resolved."
+        fix = "Edit the lines between the markers, and save the patch again."
+        raise refusal("patch-unreadable", message, fix, markers[0].splitlines())
     paths = _paths(git, content, strip)
     if outside := [name for name in paths if {"", "..", ".git"} & set(name.split("/"))]:
         raise refusal(

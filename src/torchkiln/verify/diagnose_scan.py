@@ -17,7 +17,7 @@ from torchkiln.verify.diagnose_text import Window
 
 @cache
 def any_of(*patterns: str) -> Any:
-    """Says where one of them fits inside a line. It captures nothing, which is what makes it fast."""
+    """Says where one of them fits inside a line. Capturing nothing makes it fast."""
     options = re2.Options()
     options.never_nl = options.never_capture = True
     return re2.compile(f"(?m)(?:{')|(?:'.join(patterns)})".encode(), options)
@@ -96,7 +96,7 @@ class Scan:
         self.warnings: dict[bytes, bytes] = {}
 
     def _wanted(self) -> frozenset[Role]:
-        """Only lines that can change the answer are looked at, so a flood of errors costs nothing."""
+        """Only lines that can change the answer are looked at, so a flood of errors is cheap."""
         roles: set[Role] = {"restart"}
         if not self.error:
             roles |= {"error", "fatal", "step"}

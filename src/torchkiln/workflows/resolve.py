@@ -1,5 +1,6 @@
 """Gathers the facts that a plan is made from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from re import fullmatch
@@ -8,14 +9,16 @@ from torchkiln.builders import machine
 from torchkiln.catalog import releases
 from torchkiln.model.config import Config
 from torchkiln.model.facts import BaseWheel, Facts, Patch, Source
-from torchkiln.model.results import warning
+from torchkiln.model.results import Finding, warning
 from torchkiln.model.workspace import Workspace
 from torchkiln.source import origin, tree
 from torchkiln.source.git import Repository
-from torchkiln.source.mirror import HEAD
+from torchkiln.source.mirror import HEAD, Mirror
 from torchkiln.source.patch_files import read_patches
+from torchkiln.source.pick_lookup import Change, look_up
+from torchkiln.source.picks import with_picks
 from torchkiln.support import events, files
-from torchkiln.support.errors import refusal
+from torchkiln.support.errors import Refusal, refusal
 from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
 from torchkiln.workflows import pins
 
@@ -28,7 +31,8 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
             "Nothing says what to build.",
             "Pass --commit, as in --commit v2.0.0, or --source, or a --config that has one.",
         )
-    release = None if must_clone or settings.url else releases.release_at(settings.commit or "")
+    needs_clone = must_clone or settings.url or settings.picks
+    release = None if needs_clone else releases.release_at(settings.commit or "")
     # What is quick to refuse comes before a clone that may take minutes.
     base_wheel = _base_wheel(config.build.base_wheel)
     patches = _patches(config, workspace, releases.top_level())
@@ -36,6 +40,10 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
     if source.mirror and patches:
         top_level = tree.top_level(Repository(source.mirror), source.commit)
         patches = _patches(config, workspace, top_level)
+    if settings.picks:
+        patches = with_picks(
+            patches, _changes(settings.picks, source, workspace), source, workspace
+        )
     replacements = sorted(settings.replace_submodules.items())
     return Facts(
         source=source,
@@ -88,6 +96,21 @@ def _patches(config: Config, workspace: Workspace, top_level: list[str]) -> tupl
         return ()
     with files.scratch(workspace.scratch) as scratch:
         return read_patches(config.source.patches, Repository(scratch).prepare(), top_level)
+
+
+def _changes(picks: Sequence[str], source: Source, workspace: Workspace) -> list[Change]:
+    urls = dict.fromkeys(filter(origin.has_history, [source.url, releases.upstream()]))
+    mirrors = [Mirror(workspace.mirrors, url) for url in urls]
+    changes: list[Change] = []
+    problems: list[Finding] = []
+    for pick in picks:
+        try:
+            changes.append(look_up(pick, mirrors))
+        except Refusal as problem:
+            problems += problem.findings
+    if problems:
+        raise Refusal(*problems)
+    return changes
 
 
 def _base_wheel(path: Path | None) -> BaseWheel | None:
