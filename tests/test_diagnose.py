@@ -3,19 +3,26 @@
 # ruff: noqa: E501
 
 import gzip
+import os
+import signal
 import subprocess
+import sys
 import tracemalloc
 from itertools import chain, repeat
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from standin import write
 
 from torchkiln.catalog.signatures import signatures
 from torchkiln.model.results import error
+from torchkiln.support.errors import Failure
+from torchkiln.support.process import Outcome
 from torchkiln.verify.diagnose import diagnose, diagnose_lines
 from torchkiln.verify.diagnose_scan import captured
 from torchkiln.verify.diagnose_text import REACH
+from torchkiln.workflows import compiling
 from torchkiln.workflows.diagnosis import with_causes
 
 # What a healthy build prints that looks like an error.
@@ -100,7 +107,7 @@ REPORTS = {
     "Homebrew": ("library-missing", "libomp.dylib", RUNNING, "ImportError: dlopen(_C.so, 9): Library not loaded: /usr/local/opt/libomp/lib/libomp.dylib"),
     "OpenMP twice": ("library-conflict", "OpenMP", "", "OMP: Error #15: Initializing libomp.dylib, but found libomp.dylib already initialized."),
     "other torchvision": ("companion-mismatch", "torchvision", RUNNING, "RuntimeError: operator torchvision::nms does not exist"),
-    "dropped card": ("gpu-code-missing", "--gpu", RUNNING, "RuntimeError: CUDA error: no kernel image is available for execution on the device"),
+    "dropped card": ("gpu-not-served", "--gpu", RUNNING, "RuntimeError: CUDA error: no kernel image is available for execution on the device"),
     "renamed builtins": ("library-missing", "libnvrtc-builtins.so.11.8 is", RUNNING, "RuntimeError: nvrtc: error: failed to open libnvrtc-builtins.so.11.8."),
     "hashed NVRTC": ("library-missing", "libnvrtc.so is", "", "Could not load library libcudnn_cnn_infer.so.8. Error: libnvrtc.so: cannot open shared object file"),
 }  # fmt: skip
@@ -265,8 +272,43 @@ def test_any_stage_that_quotes_a_tool_gets_its_cause():
         ("build-requires-unavailable", "error"),
         ("disk-full", "info"),
     ]
+    check = error("check-failed", "It failed: RuntimeError: operator torchx::f does not exist", "")
+    assert [each.id for each in with_causes([check])][1:] == ["companion-mismatch"]
+    offline = ["WARNING: Retrying (Retry(total=0))", "ERROR: No matching distribution found for a"]
+    download = error("download-failed", "pip failed.", "", offline)
+    assert [each.id for each in with_causes([download])][1:] == ["network-failed"]
     own_words = error("patch-unreadable", "It is no diff.", "Mend it.", said)
     assert list(with_causes([own_words])) == [own_words]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "tried", "id"),
+    [
+        (Outcome(1, (), ran_out_of_memory=True), [5, 2, 1], "compile-killed"),
+        (Outcome(-signal.SIGKILL, ()), [5, 2, 1], "compile-killed"),
+        (Outcome(137, ()), [5], "compile-killed"),
+        (Outcome(-signal.SIGTERM, ()), [5], "compile-killed"),
+        (Outcome(3, ()), [5], "compile-failed"),
+    ],
+)
+def test_only_a_want_of_memory_is_retried(monkeypatch, outcome, tried, id):
+    """A build that ends without a word, as a builder reports it."""
+    Path("a.log").write_text(HEALTHY)
+    run_build = Mock(return_value=outcome)
+    monkeypatch.setattr(compiling, "run_build", run_build)
+    recipe = Mock(env={"MAX_JOBS": "5"}, tree=Mock(log=Path("a.log")))
+    with pytest.raises(Failure) as raised:
+        compiling.compile_wheel(Mock(), recipe, Mock(), Mock())
+    assert [call.args[-1] for call in run_build.call_args_list] == tried
+    assert [each.id for each in raised.value.findings] == [id]
+
+
+def test_a_piped_log_is_read_where_only_ascii_can_be_printed():
+    argv = [Path(sys.executable).with_name("torchkiln"), "diagnose", "--log", "/dev/stdin"]
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    log = FAILING.replace("aten/", "caf\xe9/").encode()
+    done = subprocess.run(argv, input=log, env=env, capture_output=True, check=True)
+    assert rb"caf\xe9/Sum.h:41" in done.stdout
 
 
 SOURCES = {

@@ -47,5 +47,9 @@ def layout() -> Layout:
     return Layout(**load("logs")["layout"])
 
 
+def is_plain(finding_id: str) -> bool:
+    return finding_id in load("logs")["plain"]
+
+
 def quotes_a_tool(finding_id: str) -> bool:
     return finding_id in load("logs")["quoting"]

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -71,7 +72,9 @@ def conclude(task: str, as_json: bool, action: Callable[[Result], None]) -> int:
     if as_json:
         print(report.as_json(task, code == 0, console.findings, result))
     elif text := report.as_text(task, result):
-        print(text)
+        # A path may have letters that the terminal's encoding lacks.
+        encoding = sys.stdout.encoding
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
     return code
 
 

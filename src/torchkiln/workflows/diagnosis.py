@@ -43,7 +43,10 @@ def with_causes(problems: Iterable[Finding]) -> Iterator[Finding]:
     """Each of them, and after one that quotes a tool, the cause that the tool's words give away."""
     for problem in problems:
         yield problem
-        if signatures.quotes_a_tool(problem.id):
-            cause = diagnose_lines([*problem.evidence, problem.message]).cause
-            if cause and cause.id != problem.id:
+        if not signatures.quotes_a_tool(problem.id):
+            continue
+        # A message gives the tool's words after a colon.
+        diagnosis = diagnose_lines([*problem.evidence, problem.message.partition(": ")[2]])
+        for cause in filter(None, [diagnosis.cause, *diagnosis.warnings]):
+            if cause.id != problem.id and not signatures.is_plain(cause.id):
                 yield replace(cause, severity="info", evidence=(), target=problem.target)
