@@ -1,39 +1,14 @@
-"""Decisions and preflight. A release in the catalog needs neither a clone nor a network."""
+"""The plan's choices: defaults, versions and the route."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
+from plankit import GIB, PLAIN, WITH_CUDA, WITH_DOCKER, gcc, held_to, toolkit, touching
+from plankit import plan as plan
 from standin import write
 
-from torchkiln.builders import machine
-from torchkiln.catalog import cuda, gpus, releases
-from torchkiln.model.arch import Arch, parse_list, spell
-from torchkiln.model.facts import Compiler, Machine, Toolkit
-from torchkiln.support.process import Outcome
-
-GIB = 1 << 30
-GCC = {
-    major: Compiler(f"/x/gcc-{major}", f"/x/g++-{major}", f"{major}.2.0", True)
-    for major in (11, 12)
-}
-CUDA_11_7 = Toolkit(Path("/x/cuda"), "11.7.99", (), 11, True)
-PLAIN = Machine("linux-x86_64", "2.31", 16, 64 * GIB, compilers=(GCC[12],))
-WITH_CUDA = replace(PLAIN, compilers=(GCC[12], GCC[11]), toolkits=(CUDA_11_7,))
-
-
-@pytest.fixture
-def plan(kiln, monkeypatch):
-    def run(*flags, on=WITH_CUDA, commit="v2.0.0"):
-        monkeypatch.setattr(machine, "survey", lambda *_: on)
-        return kiln("plan", "--commit", commit, *flags)
-
-    return run
-
-
-def touching(tmp_path, path):
-    write(tmp_path, {"a.patch": f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-old\n+new\n"})
-    return ["--patch", "a.patch"]
+from torchkiln.cli import program
+from torchkiln.model.arch import Arch
 
 
 def test_defaults_come_from_the_era(plan):
@@ -92,26 +67,70 @@ def test_gpus_and_architectures_add_up_and_move_the_toolkit(plan):
     assert "RTX 3090" in plan("--gpu", "RTX 3091").refused("gpu-unknown")
 
 
-def test_all_problems_come_at_once(plan, tmp_path):
-    write(tmp_path, {"a.toml": '[wheel]\nglibc = "2.17"\ndriver = "440"\n'})
-    run = plan(
-        "--config",
-        "a.toml",
-        "--cuda",
-        "11.7",
-        "--arch",
-        "9.0",
-        on=replace(PLAIN, toolkits=(CUDA_11_7,)),
+@pytest.mark.parametrize(
+    ("commit", "gpu", "cuda", "arch"),
+    [
+        ("v1.6.0", "GT 710", "10.2", "3.5"),
+        ("v2.4.1", "Tesla K80", "11.8", "3.7"),
+        ("v2.7.1", "RTX 5090", "12.8", "12.0"),
+        ("v2.14.1", "GTX 1080", "12.6", "6.1"),
+        ("v1.13.1", "GTX 680", "10.2", "3.0"),
+        # The release's own toolkits are too old to name this card, but it runs their code.
+        ("v1.13.1", "RTX 4090", "11.7", "8.6"),
+    ],
+)
+def test_a_card_gets_a_toolkit_that_has_it(plan, commit, gpu, cuda, arch):
+    run = plan("--gpu", gpu, commit=commit, on=WITH_DOCKER).ok
+    assert (run.target["cuda"], run.target["arch"]) == (cuda, [arch])
+    assert run.target["reasons"]["driver"] in run.said("driver-needed")
+
+
+def test_the_local_card_and_its_driver(plan):
+    run = plan("--gpu", "Local", on=replace(WITH_CUDA, gpus=(Arch(3, 5),))).ok
+    assert run.target["arch"] == ["3.5"]
+    assert "450.80 or newer" in run.said("driver-needed")
+    assert "is 470" in run.said("driver-needed")
+    assert "no GPU" in plan("--gpu", "local").refused("gpu-unknown")
+
+
+def test_the_driver_moves_the_default_toolkit(plan, tmp_path):
+    target = plan(*held_to(tmp_path, driver="470"), commit="v2.4.1", on=WITH_DOCKER).ok.target
+    assert target["cuda"] == "11.8"
+    assert "driver 470" in target["reasons"]["cuda"]
+
+
+def test_another_official_toolkit_is_taken_if_only_that_is_at_hand(plan):
+    assert (
+        plan(commit="v1.13.1", on=replace(WITH_CUDA, toolkits=(toolkit("11.6"),))).ok.target["name"]
+        == "3.9-cu116"
     )
-    assert run.code == 2
-    assert set(run.ids()) == {
-        "arch-not-in-toolkit",
-        "compiler-too-new",
-        "glibc-too-new",
-        "driver-too-old",
-    }
-    assert "CUDA 11.8 to" in run.said("arch-not-in-toolkit")
-    assert "--cuda 10.2" in run.said("driver-too-old")
+    assert plan(on=replace(WITH_CUDA, toolkits=(toolkit("11.6"),))).ok.target["cuda"] == "cpu"
+
+
+def test_a_jetson_builds_with_what_its_jetpack_has(plan):
+    board = replace(
+        PLAIN,
+        platform="linux-aarch64",
+        l4t="32.7",
+        gpus=(Arch(6, 2),),
+        compilers=(gcc("7.5.0"),),
+        toolkits=(toolkit("10.2"),),
+    )
+    run = plan(commit="v1.10.0", on=board).ok
+    assert (run.target["name"], run.target["arch"]) == ("3.6-cu102", ["5.3", "6.2", "7.2"])
+    assert (run.target["env"]["USE_NCCL"], run.target["env"]["BLAS"]) == ("0", "OpenBLAS")
+    assert "JetPack" in run.target["reasons"]["cuda-libs"]
+    assert not run.ids("warning")
+    assert plan("--gpu", "TX2", commit="v1.10.0", on=board).ok.target["arch"] == ["6.2"]
+    plan(on=board).refused("cuda-unsupported")
+
+
+def test_every_choice_is_shown_with_its_reason(plan, capsys):
+    reasons = plan("--gpu", "V100").ok.target["reasons"]
+    assert program.run(["plan", "--commit", "v2.0.0", "--gpu", "V100", "--builder", "host"]) == 0
+    rows = dict(line.partition(" ")[::2] for line in capsys.readouterr().out.splitlines())
+    assert len(reasons) > 10
+    assert all(reason in rows[choice] for choice, reason in reasons.items())
 
 
 def test_a_foreign_platform_is_not_compiled_for(plan):
@@ -188,40 +207,3 @@ def test_a_tag_of_another_source_is_not_the_release(kiln, standin, tmp_path):
     patch = standin.patch(tmp_path / "a.patch", {"torch/new.py": "\n"})
     run = kiln("plan", *standin.flags, "--patch", patch, "--route", "graft")
     assert "not the one that PyTorch released" in run.refused("graft-impossible")
-
-
-def test_the_catalog_agrees_with_itself():
-    toolkits = cuda.toolkits()
-    for series in releases.all_series():
-        assert series.default_python in series.pythons
-        for version in series.cudas:
-            assert all(map(toolkits[version].covers, cuda.official_arch(series.minor, version)))
-    commits = releases.commits()
-    assert len(set(commits.values())) == len(commits)
-    assert all(version.startswith(releases.series_of(version).minor + ".") for version in commits)
-
-
-@pytest.mark.parametrize(
-    ("name", "chips"),
-    [
-        ("Tesla V100-SXM2-16GB", "7.0"),
-        ("a10g", "8.6"),
-        ("NVIDIA H100 80GB HBM3", "9.0"),
-        ("GT 730", "2.1 3.5"),
-    ],
-)
-def test_gpu_names(name, chips):
-    assert spell(gpus.chips(name)) == chips
-
-
-def test_architecture_spellings():
-    assert spell(parse_list("86;sm_90a compute_120, 8.6+ptx")) == "8.6+PTX 9.0a 12.0+PTX"
-
-
-def test_a_driver_that_gives_no_capability_is_asked_for_the_name(monkeypatch):
-    def nvidia_smi(argv, **_):
-        knows = "--query-gpu=name" in argv
-        return Outcome(0, ("GeForce GT 710",)) if knows else Outcome(2, ("not a valid field",))
-
-    monkeypatch.setattr(machine.process, "run", nvidia_smi)
-    assert machine.local_gpus() == (Arch(3, 5),)

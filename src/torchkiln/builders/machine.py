@@ -11,13 +11,18 @@ import psutil
 
 from torchkiln.builders import toolchain
 from torchkiln.catalog import gpus
+from torchkiln.formats import elf
 from torchkiln.model.arch import Arch
 from torchkiln.model.facts import Compiler, Machine, Toolkit
 from torchkiln.support import process
 
 _NETWORK_VARIABLES = re.compile(r"(https?|no|all)_proxy|SSL_CERT_(FILE|DIR)|GIT_SSL_CAINFO", re.I)
 _CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_CUDNN_HEADERS = ("/usr/include/cudnn.h", f"/usr/include/{platform.machine()}-linux-gnu/cudnn.h")
+_SYSTEM_HEADERS = ("/usr/include", f"/usr/include/{platform.machine()}-linux-gnu")
+_LIBRARY_VARIABLES = re.compile(r"(CUDNN|NCCL)_(LIB_DIR|LIBRARY|ROOT(_DIR)?)|MAGMA_HOME")
+_NVIDIA_LIBRARIES = ("libcudart.so", "libcublas.so", "libcudnn.so", "libnccl.so", "libmagma.so")
+_TEGRA_RELEASE = Path("/etc/nv_tegra_release")
+_BOARD = Path("/proc/device-tree/model")
 _GCC_MAJORS = range(20, 4, -1)
 _PROBE_SECONDS = 30
 
@@ -27,33 +32,70 @@ def this_platform() -> str:
     return f"{system}-{platform.machine().lower().replace('amd64', 'x86_64')}"
 
 
-def local_gpus() -> tuple[Arch, ...]:
-    def ask(field: str) -> tuple[str, ...]:
-        argv = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
-        outcome = process.run(argv, timeout=_PROBE_SECONDS)
-        return outcome.tail if outcome.ok else ()
+def _nvidia_smi(field: str) -> tuple[str, ...]:
+    argv = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+    outcome = process.run(argv, timeout=_PROBE_SECONDS)
+    return outcome.tail if outcome.ok else ()
 
-    found = {Arch.parse(line) for line in ask("compute_cap") if re.fullmatch(r"\d+\.\d", line)}
-    # The drivers of the oldest cards do not know that field.
-    return tuple(sorted(found or {chip for name in ask("name") for chip in gpus.chips(name)}))
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", "replace") if os.access(path, os.R_OK) and path.is_file() else ""
+
+
+def local_gpus() -> tuple[Arch, ...]:
+    lines = _nvidia_smi("compute_cap")
+    if found := {Arch.parse(line) for line in lines if re.fullmatch(r"[1-9]\d?\.\d", line)}:
+        return tuple(sorted(found))
+    # The drivers of the oldest cards do not know that field, and a Jetson may have no nvidia-smi.
+    names = _nvidia_smi("name") or ([_text(_BOARD)] if _l4t() else [])
+    return tuple(sorted({chip for name in names for chip in gpus.chips(name)}))
+
+
+def _l4t() -> str | None:
+    found = re.search(r"R(\d+) \(release\), REVISION: (\d+)", _text(_TEGRA_RELEASE))
+    return found and f"{found[1]}.{found[2]}"
+
+
+def _driver() -> str | None:
+    return next((line for line in _nvidia_smi("driver_version") if line[:1].isdigit()), None)
 
 
 def survey(cuda_home: Path | None, env: Mapping[str, str]) -> Machine:
     """`env` is the config's: the caller's own CC or CUDNN_* never steer a build."""
     git = shutil.which("git")
-    toolkits = (_toolkit(home, env) for home in _toolkit_homes(cuda_home))
+    toolkits = tuple(filter(None, (_toolkit(home, env) for home in _toolkit_homes(cuda_home))))
+    cards, l4t = local_gpus(), _l4t()
     return Machine(
         platform=this_platform(),
         glibc=platform.libc_ver()[1],
         cores=len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1,
         memory=_memory(),
-        gpus=local_gpus(),
+        gpus=cards,
         compilers=_compilers(env),
-        toolkits=tuple(filter(None, toolkits)),
+        toolkits=toolkits,
         ccache=shutil.which("ccache"),
         tool_folders=(str(Path(git).parent),) if git else (),
         network_env={k: v for k, v in os.environ.items() if _NETWORK_VARIABLES.fullmatch(k)},
+        # A Jetson's driver is numbered like its system, not like a card's.
+        driver=_driver() if cards and not l4t else None,
+        l4t=l4t,
+        foreign_libraries=_foreign_libraries(toolkits, env),
     )
+
+
+def _foreign_libraries(toolkits: tuple[Toolkit, ...], env: Mapping[str, str]) -> dict[Path, str]:
+    places = [Path(text) for name, text in env.items() if _LIBRARY_VARIABLES.fullmatch(name)]
+    homes = [*places, *(toolkit.home for toolkit in toolkits)]
+    folders = [home / name for home in homes for name in ("", "lib", "lib64")]
+    paths = [*places, *(folder / name for folder in folders for name in _NVIDIA_LIBRARIES)]
+    cpus = {path: _cpu_of(path) for path in paths if os.access(path, os.R_OK) and path.is_file()}
+    own = this_platform().partition("-")[2]
+    return {path: cpu for path, cpu in cpus.items() if cpu and cpu != own}
+
+
+def _cpu_of(library: Path) -> str | None:
+    with library.open("rb") as file:
+        return elf.cpu_of(lambda offset, size: os.pread(file.fileno(), size, offset))
 
 
 def _memory() -> int:
@@ -94,15 +136,26 @@ def _toolkit(home: Path, env: Mapping[str, str]) -> Toolkit | None:
     listing = process.run([nvcc, "--list-gpu-code"], timeout=_PROBE_SECONDS)
     header = home / "include" / "crt" / "host_config.h"
     limit = header.exists() and re.search(rb"gcc versions later than (\d+)", header.read_bytes())
-    cudnn_headers = [home / "include" / "cudnn.h", *map(Path, _CUDNN_HEADERS)]
+    named = [Path(env[name]) for name in ("CUDNN_INCLUDE_DIR",) if name in env]
+    named += [
+        Path(env[name], "include") for name in ("CUDNN_ROOT", "CUDNN_ROOT_DIR") if name in env
+    ]
+    folders = named or [home / "include", *map(Path, _SYSTEM_HEADERS)]
+    cudnn = next((folder for folder in folders if os.access(folder / "cudnn.h", os.R_OK)), None)
     return Toolkit(
         home=home,
         version=version[1],
         codes=tuple(re.findall(r"sm_\d+", listing.text)) if listing.ok else (),
         max_gcc=int(limit[1]) if limit else None,
-        has_cudnn=any(name.startswith("CUDNN_") for name in env)
-        or any(path.exists() for path in cudnn_headers),
+        has_cudnn=any(name.startswith("CUDNN_") for name in env) or bool(cudnn),
+        cudnn_version=_cudnn_version(cudnn) if cudnn else None,
     )
+
+
+def _cudnn_version(headers: Path) -> str | None:
+    text = _text(headers / "cudnn_version.h") + _text(headers / "cudnn.h")
+    parts = re.findall(r"#define CUDNN_(?:MAJOR|MINOR|PATCHLEVEL) +(\d+)", text)
+    return ".".join(parts[:3]) or None
 
 
 def system_library_folders() -> list[Path]:

@@ -1,50 +1,110 @@
 """What PyTorch's build wants, by era."""
 
-from torchkiln.catalog.rows import applying, load
+from dataclasses import dataclass
+from typing import Literal
+
+from torchkiln.catalog.rows import Row, applying, load
 from torchkiln.model.target import CPU, numbers
 
+Change = Literal[
+    "cxx11-abi",
+    "numpy2",
+    "build-backend",
+    "forwarding",
+    "no-prefix-gone",
+    "python-runs-cmake",
+    "cxxflags",
+    "find-mkl",
+    "static-cuda",
+    "wholly-static-cuda",
+]
 
-def _from(key: str, version: str) -> bool:
-    return numbers(version) >= numbers(load("build")[key])
+
+@dataclass(frozen=True)
+class Flags:
+    variable: str
+    words: str
+    switches: tuple[str, ...]
+    is_for_gcc: bool
+
+
+def has(change: Change, version: str) -> bool:
+    return numbers(version) >= numbers(load("build")["from"][change])
+
+
+def _rows(section: str, table: str, torch: str, cuda: str = CPU) -> list[Row]:
+    return applying(load("build")[section][table], torch, cuda)
 
 
 def has_cxx11_abi(version: str) -> bool:
-    return _from("cxx11-abi-from", version)
-
-
-def has_setup_command(version: str) -> bool:
-    return not _from("setup-command-before", version)
+    return has("cxx11-abi", version)
 
 
 def numpy_requirement(version: str) -> str:
     """The NumPy that goes with a wheel of this version."""
-    return "numpy" if _from("numpy2-from", version) else "numpy<2"
+    return "numpy" if has("numpy2", version) else "numpy<2"
 
 
 def requires(torch: str, cuda: str) -> list[str]:
-    return [row["requirement"] for row in applying(load("build")["requires"], torch, cuda)]
+    return [row["requirement"] for row in _rows("packages", "requires", torch, cuda)]
 
 
 def mkl_requires(torch: str) -> list[str]:
-    return [row["requirement"] for row in applying(load("build")["mkl-requires"], torch, CPU)]
+    return [row["requirement"] for row in _rows("packages", "mkl", torch)]
 
 
 def variables(torch: str, cuda: str) -> dict[str, str]:
-    return {row["name"]: row["value"] for row in applying(load("build")["variables"], torch, cuda)}
+    return {row["name"]: row["value"] for row in _rows("environment", "variables", torch, cuda)}
+
+
+def static_variables(torch: str, cuda: str) -> dict[str, str]:
+    return {row["name"]: row["value"] for row in _rows("environment", "static", torch, cuda)}
+
+
+def flags(torch: str) -> list[Flags]:
+    return [
+        Flags(row["name"], row["words"], tuple(row["for"]), row.get("gcc-only", False))
+        for row in _rows("environment", "flags", torch)
+    ]
+
+
+def negations() -> dict[str, str]:
+    """For each switch that old trees spell otherwise, such as USE_CUDA, its NO_CUDA."""
+    names = load("build")["environment"]["negated"]
+    return {name: f"NO_{name.partition('_')[2]}" for name in names}
+
+
+def on_when_set() -> list[str]:
+    return list(load("build")["environment"]["on-when-set"])
+
+
+def unforwarded() -> list[str]:
+    return list(load("build")["environment"]["unforwarded"])
 
 
 def cxx_standard(torch: str) -> str:
-    return str(applying(load("build")["cxx-standard"], torch, CPU)[0]["name"])
+    return str(_rows("compile", "cxx-standard", torch)[0]["name"])
 
 
-def gcc(torch: str) -> tuple[int, int]:
-    row = applying(load("build")["gcc"], torch, CPU)[0]
-    return row["oldest"], row["newest"]
+def period_gcc(torch: str) -> int:
+    return int(_rows("compile", "period-gcc", torch)[0]["newest"])
 
 
 def job_memory(torch: str, cuda: str) -> int:
-    return int(applying(load("build")["job-memory"], torch, cuda)[0]["gibibytes"] * 2**30)
+    return int(_rows("compile", "job-memory", torch, cuda)[0]["gibibytes"] * 2**30)
+
+
+def least_disk() -> int:
+    return int(load("build")["compile"]["least-disk"] * 1e9)
+
+
+def usual_disk(torch: str, cuda: str) -> int:
+    return int(_rows("compile", "usual-disk", torch, cuda)[0]["gigabytes"] * 1e9)
+
+
+def most_archs() -> int:
+    return int(load("build")["compile"]["most-archs"])
 
 
 def copied() -> list[str]:
-    return list(load("build")["copied"])
+    return list(load("build")["compile"]["copied"])

@@ -1,22 +1,28 @@
 """CUDA toolkits, and what the official wheels make of each."""
 
 from dataclasses import dataclass
+from functools import cache
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from torchkiln.catalog.rows import applying, load
-from torchkiln.model.arch import Arch, parse_list
+from torchkiln.model.arch import Arch, merge, parse_list
 from torchkiln.model.target import CPU
 
 
 @dataclass(frozen=True)
 class ToolkitLimits:
     version: str
-    oldest: Arch
-    newest: Arch
+    archs: tuple[Arch, ...]
+    min_gcc: int
     max_gcc: int
+    # The oldest Linux driver that runs its native code, and the oldest that compiles its PTX.
     driver: str
+    ptx_driver: str
 
     def covers(self, arch: Arch) -> bool:
-        return self.oldest.capability <= arch.capability <= self.newest.capability
+        return Arch(arch.major, arch.minor, arch.suffix) in self.archs
 
 
 @dataclass(frozen=True)
@@ -24,27 +30,46 @@ class NvidiaWheels:
     requires: tuple[str, ...]
     gigabytes: float
 
+    def version_of(self, library: str) -> str | None:
+        pins = (line for line in self.requires if line.startswith(f"nvidia-{library}-"))
+        return next((line.partition("==")[2] for line in pins), None)
 
+
+@cache
 def toolkits() -> dict[str, ToolkitLimits]:
     """Oldest first."""
+    spans = [(parse_list(row["arch"]), SpecifierSet(row["cuda"])) for row in load("cuda")["archs"]]
     return {
         row["version"]: ToolkitLimits(
             row["version"],
-            Arch.parse(row["arch"][0]),
-            Arch.parse(row["arch"][1]),
-            row["max-gcc"],
+            merge(arch for archs, span in spans if row["version"] in span for arch in archs),
+            row["gcc"][0],
+            row["gcc"][1],
             row["driver"],
+            row.get("ptx-driver", row["driver"]),
         )
         for row in load("cuda")["toolkits"]
     }
 
 
-def official_arch(torch: str, cuda: str) -> tuple[Arch, ...]:
+def last_driver(card: Arch) -> str | None:
+    """The last branch of drivers for a card that NVIDIA has retired."""
+    rows = load("cuda")["last-drivers"]
+    return next((row["branch"] for row in rows if card < Arch.parse(row["before"])), None)
+
+
+def official_arch(torch: str, cuda: str, cpu: str = "x86_64") -> tuple[Arch, ...]:
     if cuda == CPU:
         return ()
-    return parse_list(applying(load("cuda")["official-arch"], torch, cuda)[0]["arch"])
+    rows = applying(load("cuda")["official-arch"], torch, cuda)
+    return parse_list(next(row["arch"] for row in rows if row.get("cpu", cpu) == cpu))
 
 
 def nvidia_wheels(torch: str, cuda: str) -> NvidiaWheels | None:
     rows = applying(load("cuda")["nvidia-wheels"], torch, cuda)
-    return NvidiaWheels(tuple(rows[0]["requires"]), rows[0]["gigabytes"]) if rows else None
+    if not rows:
+        return None
+    changes = applying(load("cuda")["nvidia-changes"], torch, cuda)
+    lines = [line for row in [rows[0], *changes] for line in row["requires"]]
+    by_name = {Requirement(line).name: line for line in lines}
+    return NvidiaWheels(tuple(by_name.values()), rows[0]["gigabytes"])

@@ -1,11 +1,10 @@
 """PyTorch's releases, and what their official wheels are like."""
 
+import re
 from dataclasses import dataclass
 
 from torchkiln.catalog.rows import load
 from torchkiln.model.target import CPU, Target, minor, numbers
-
-_SHORTEST_HASH = 7
 
 
 @dataclass(frozen=True)
@@ -58,16 +57,31 @@ def series_of(version: str) -> Series:
 
 def release_at(ref: str) -> str | None:
     """The release that a tag, or a hash of at least seven digits, names."""
+    is_hash = re.fullmatch(r"[0-9a-fA-F]{7,40}", ref)
     for version, commit in commits().items():
-        if ref == f"v{version}" or (len(ref) >= _SHORTEST_HASH and commit.startswith(ref.lower())):
+        if ref == tag(version) or (is_hash and commit.startswith(ref.lower()[: len(commit)])):
             return version
     return None
+
+
+def tag(release: str) -> str:
+    odd = (name for name, version in load("releases")["tags"].items() if version == release)
+    return next(odd, f"v{release}")
+
+
+def last_release(series: Series) -> str:
+    return [version for version in commits() if minor(version) == series.minor][-1]
+
+
+def is_newer_than_catalog(version: str) -> bool:
+    return numbers(version)[:2] > numbers(all_series()[-1].minor)
 
 
 def has_official_wheel(version: str, target: Target) -> bool:
     series = series_of(version)
     return (
         series.minor == minor(version)
+        and version not in load("releases")["without-wheels"]
         and target.platform == "linux-x86_64"
         and target.python in series.pythons
         and target.cuda in (CPU, *series.cudas)
@@ -85,5 +99,7 @@ def wheel_gigabytes(version: str, target: Target) -> float:
 
 def triton(version: str) -> str | None:
     """What the official CUDA wheel for Linux x86_64 requires of Triton."""
+    if is_newer_than_catalog(version):
+        return None
     special: str | None = load("releases")["triton"].get(version)
     return special or series_of(version).triton

@@ -12,11 +12,21 @@ from packaging.specifiers import SpecifierSet
 from torchkiln.model.target import CPU, minor
 
 Row = dict[str, Any]
+RECALLED = "recalled"
 
 
 @cache
 def load(name: str) -> Row:
     return tomllib.loads((files(__package__) / "data" / f"{name}.toml").read_text("utf-8"))
+
+
+def sourced(name: str, table: str) -> list[Row]:
+    """A table's rows, each with its `source`."""
+    return [{"source": load(name)["sources"][table]} | row for row in load(name)[table]]
+
+
+def cite(source: str) -> str:
+    return str(load("sources")[source])
 
 
 def applying(rows: Iterable[Row], torch: str, cuda: str) -> list[Row]:

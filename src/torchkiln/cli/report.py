@@ -85,17 +85,23 @@ def _listed(name: str, lines: Sequence[str]) -> Rows:
 def _plan(plan: Plan) -> Rows:
     target, recipe, why = plan.target, plan.recipe, plan.reasons
     yield "target", f"{target.name} on {target.platform}"
-    yield "version", plan.version
+    yield "era", why["era"]
+    yield "version", f"{plan.version}: {why['version']}"
     yield "route", f"{plan.route}: {why['route']}"
     yield "python", f"{target.python}: {why['python']}"
     yield "cuda", f"{target.cuda}: {why['cuda']}"
     if target.has_cuda:
         yield "arch", f"{spell(plan.arch)}: {why['arch']}"
+        yield "driver", why.get("driver", "not known for this toolkit")
+        yield "cuda-libs", f"{plan.packing.cuda_libs}: {why['cuda-libs']}"
     if recipe:
+        yield "limits", why["limits"]
         tools = [f"{name} {version}" for name, version in recipe.toolchain.items()]
-        yield "builder", ", ".join([recipe.builder, *tools])
-        yield "command", f"python {' '.join(recipe.command)} dist"
-        yield "packages", " ".join(recipe.build_requires)
+        yield "builder", f"{', '.join([recipe.builder, *tools])}: {recipe.reason}"
+        yield "abi", why["abi"]
+        yield "jobs", f"{recipe.env['MAX_JOBS']}: {why['jobs']}"
+        yield "command", f"python {' '.join(recipe.command)} dist: {why['command']}"
+        yield "packages", f"{' '.join(recipe.build_requires)}: {why['packages']}"
         env = sorted(mask_env(recipe.env).items())
         yield from _listed("env", [f"{name}={shlex.quote(text)}" for name, text in env])
 

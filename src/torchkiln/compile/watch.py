@@ -6,12 +6,21 @@ from pathlib import Path
 
 from torchkiln.model.config import is_on
 from torchkiln.model.plan import Recipe
+from torchkiln.model.results import warning
 from torchkiln.support import events
 from torchkiln.support.errors import failure
 
 _NINJA_STEP = re.compile(r"\[(\d+)/(\d+)\] ")
 _MAKE_STEP = re.compile(r"\[ *(\d+)%\] ")
 _SUMMARY = re.compile(r"-- +(USE_\w+) *: *(\S*)")
+# How setup.py says it, which is all that trees before 1.0 do.
+_GIVEN_UP = {
+    "-- Not using CUDA": "USE_CUDA",
+    "-- Not using cuDNN": "USE_CUDNN",
+    "-- NumPy not found": "USE_NUMPY",
+}
+# Libraries that a build links if it finds them, and that not every tree can be told to leave.
+_STRAYS = ("USE_MPI", "USE_NUMA")
 _CONFIGURED = "-- Build files have been written to: "
 _ERROR = re.compile(r"\berror\b.*:|^CMake Error|^FAILED: |^Traceback|nvcc fatal")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -42,16 +51,37 @@ class Watch:
         line = _COLOUR.sub("", line)
         if switch := _SUMMARY.match(line):
             self._summary[switch[1]] = switch[2]
+        elif line in _GIVEN_UP:
+            self._summary[_GIVEN_UP[line]] = "OFF"
+            self._require_features(self._summary)
         elif line == f"{_CONFIGURED}{self._recipe.seen.build}":
+            self._report_strays()
             self.check_features()
         self.was_starved |= "Killed signal terminated program" in line
         if len(self.first_error) < _ERROR_LINES and (self.first_error or _starts_error(line)):
             self.first_error.append(line[:300])
 
     def check_features(self) -> None:
-        """USE_CUDA=1 is a wish to PyTorch's build, which goes on without what it cannot find."""
+        cache = cmake_cache(self._recipe.tree.build)
         # MKL shows only in the summary, and the summary only when CMake runs.
-        switches = cmake_cache(self._recipe.tree.build) | self._summary
+        self._require_features(cache | self._summary)
+        _require_one_linker_script(cache.get("CMAKE_SHARED_LINKER_FLAGS", ""))
+        self._on_configured()
+
+    def _report_strays(self) -> None:
+        for switch in _STRAYS:
+            if is_on(self._summary.get(switch, "OFF")) and switch not in self._recipe.features:
+                events.report(
+                    warning(
+                        "feature-on",
+                        f"CMake turned {switch} on against the plan, so the wheel will carry the "
+                        "library that it found.",
+                        "Build where it is not installed, as with --builder docker or conda.",
+                    )
+                )
+
+    def _require_features(self, switches: dict[str, str]) -> None:
+        """USE_CUDA=1 is a wish to PyTorch's build, which goes on without what it cannot find."""
         off = {
             switch: feature
             for switch, feature in self._recipe.features.items()
@@ -65,7 +95,17 @@ class Watch:
                 + " ".join(map(_doing_without, off)),
                 [f"{switch}={switches[switch]}" for switch in off],
             )
-        self._on_configured()
+
+
+def _require_one_linker_script(flags: str) -> None:
+    scripts = re.findall(r"(?:^|[ ,])-T[ ,]?(\S+)", flags)
+    if len(scripts) > len(set(scripts)):
+        raise failure(
+            "linker-script-twice",
+            "The linker would be given one script twice, and fail, so the compile was stopped.",
+            "Take -T out of LDFLAGS: USE_PRIORITIZED_TEXT_FOR_LD adds it. Or turn that off.",
+            [f"CMAKE_SHARED_LINKER_FLAGS={flags}"],
+        )
 
 
 def _starts_error(line: str) -> bool:

@@ -4,7 +4,19 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-_SPELLING = re.compile(r"(sm|compute)?_?(\d{1,2})\.?(\d)([af]?)(\+ptx)?", re.IGNORECASE)
+_SPELLING = re.compile(r"(sm|compute)?_?([1-9]\d?)\.?(\d)([af]?)(\+ptx|-virtual|-real)?", re.ASCII)
+# What these names mean to PyTorch has drifted, so it is only ever given numbers.
+_FAMILIES = {
+    "kepler": "3.5",
+    "maxwell": "5.0 5.2",
+    "pascal": "6.0 6.1",
+    "volta": "7.0",
+    "turing": "7.5",
+    "ampere": "8.0 8.6",
+    "ada": "8.9",
+    "hopper": "9.0",
+    "blackwell": "10.0 12.0",
+}
 # A Jetson chip runs only code made for it, and its code runs nowhere else.
 _JETSON = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0)}
 
@@ -20,11 +32,15 @@ class Arch:
 
     @classmethod
     def parse(cls, text: str) -> "Arch":
-        found = _SPELLING.fullmatch(text)
+        found = _SPELLING.fullmatch(text.lower())
         if not found:
-            raise ValueError(f"{text!r} is no GPU architecture; write it as 7.0, 8.6+PTX or sm_70")
-        prefix, major, minor, suffix, ptx = found.groups(default="")
-        return cls(int(major), int(minor), suffix.lower(), bool(ptx) or prefix.lower() == "compute")
+            raise ValueError(
+                f"{text!r} is no GPU architecture; write it as 7.0, 8.6+PTX, sm_70 or Ampere, or "
+                "name a card with --gpu (this machine's is `local`)"
+            )
+        prefix, major, minor, suffix, kind = found.groups(default="")
+        has_ptx = prefix == "compute" or kind in ("+ptx", "-virtual")
+        return cls(int(major), int(minor), suffix, has_ptx)
 
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}{self.suffix}{'+PTX' if self.ptx else ''}"
@@ -39,8 +55,15 @@ class Arch:
         number = f"{self.major}{self.minor}{self.suffix}"
         return (f"sm_{number}", f"compute_{number}") if self.ptx else (f"sm_{number}",)
 
+    @property
+    def is_jetson(self) -> bool:
+        return self.capability in _JETSON
+
+    def compiles_just_in_time_for(self, card: "Arch") -> bool:
+        return self.ptx and not self.suffix and self.capability <= card.capability
+
     def runs_natively_on(self, card: "Arch") -> bool:
-        if self.suffix == "a" or {self.capability, card.capability} & _JETSON:
+        if self.suffix == "a" or self.is_jetson or card.is_jetson:
             return self.capability == card.capability
         return self.major == card.major and self.minor <= card.minor
 
@@ -51,7 +74,13 @@ def merge(archs: Iterable[Arch]) -> tuple[Arch, ...]:
 
 
 def parse_list(text: str) -> tuple[Arch, ...]:
-    return merge(Arch.parse(word) for word in re.split(r"[\s,;]+", text) if word)
+    words = re.findall(r"""[^\s,;"']+""", text)
+    return merge(Arch.parse(entry) for word in words for entry in _entries(word))
+
+
+def _entries(word: str) -> list[str]:
+    family, plus, ptx = word.lower().partition("+")
+    return f"{_FAMILIES[family]}{plus}{ptx}".split() if family in _FAMILIES else [word]
 
 
 def spell(archs: Iterable[Arch]) -> str:

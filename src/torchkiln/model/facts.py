@@ -1,7 +1,10 @@
 """What resolving a config finds out. The plan is a function of these values alone."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
 
 from torchkiln.model.arch import Arch
 from torchkiln.model.target import Target
@@ -19,6 +22,24 @@ class Patch:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """What a tree accepts of one tool."""
+
+    tool: str
+    # A version specifier; for the tool "arch", a regular expression.
+    range: str
+    source: str
+    # One that is not certain warns, and never refuses.
+    is_certain: bool = True
+    why: str = ""
+
+    def allows(self, value: str) -> bool:
+        if self.tool == "arch":
+            return bool(re.search(self.range, value))
+        return SpecifierSet(self.range).contains(value)
+
+
+@dataclass(frozen=True)
 class Tree:
     """What a source tree says of itself."""
 
@@ -26,6 +47,14 @@ class Tree:
     has_setup_command: bool
     can_use_mkl: bool
     build_requires: tuple[str, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    # Whether it knows NO_CUDA=1 and its like, and whether USE_CUDA=0 may not do without.
+    reads_no_prefix: bool = False
+    needs_no_prefix: bool = False
+    # Whether a shell script runs CMake, with a fixed list of options.
+    has_build_script: bool = False
+    # The USE_* and BUILD_* names in its build files; None if it has not been cloned.
+    switches: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +97,7 @@ class Toolkit:
     codes: tuple[str, ...]
     max_gcc: int | None
     has_cudnn: bool
+    cudnn_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +115,20 @@ class Machine:
     tool_folders: tuple[str, ...] = ()
     # Proxy and certificate settings, for what PyTorch's build downloads by itself.
     network_env: dict[str, str] = field(default_factory=dict)
+    driver: str | None = None
+    # A Jetson's system release.
+    l4t: str | None = None
+    # The CPU of each library that the config or a toolkit leads to, where it is not this machine's.
+    foreign_libraries: dict[Path, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Disk:
+    """The workspace's."""
+
+    free: int
+    # The build trees that are there already.
+    trees: frozenset[Path]
 
 
 @dataclass(frozen=True)
@@ -106,3 +150,4 @@ class Facts:
     workspace: Workspace
     # Pairs of a builder and a CUDA version that `auto` must pass over.
     ruled_out: frozenset[tuple[str, str]] = frozenset()
+    disk: Disk | None = None

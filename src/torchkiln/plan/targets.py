@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from torchkiln.catalog import cuda as cuda_catalog
-from torchkiln.catalog import gpus, releases
+from torchkiln.catalog import gpus, jetson, releases
 from torchkiln.model import arch
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import Config, is_on
 from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
-from torchkiln.model.target import CPU, Target, minor
-from torchkiln.plan import host, route
-from torchkiln.plan.container import choose_container
+from torchkiln.model.target import CPU, Target, minor, numbers
+from torchkiln.plan import limits, route
+from torchkiln.plan.needs import Needs, toolkits_for
+from torchkiln.plan.recipe import can_supply
 from torchkiln.plan.version import base_version
 
 _THIS_MACHINE = "local"
@@ -20,48 +20,35 @@ _THIS_MACHINE = "local"
 @dataclass(frozen=True)
 class Matrix:
     targets: tuple[Target, ...]
-    # The architectures that the user asked for; none means the official list.
-    arch: tuple[Arch, ...]
+    needs: Needs
     reasons: dict[str, str]
     findings: tuple[Finding, ...]
 
 
 def choose_matrix(config: Config, facts: Facts) -> Matrix:
     findings: list[Finding] = []
-    archs = _asked_archs(config, facts, findings)
-    series = releases.series_of(base_version(config, facts))
+    needs = Needs(config.build.arch, _cards(config, facts, findings), config.wheel.driver)
     platform = config.matrix.platform or facts.machine.platform
-    base = facts.base_wheel
-    pythons = config.matrix.python or (base.target.python if base else series.default_python,)
-    reasons = {
-        "python": "as asked"
-        if config.matrix.python
-        else "that of the base wheel"
-        if base
-        else f"one that PyTorch {series.minor} was released for",
-        "cuda": "as asked",
-    }
-    cudas = config.matrix.cuda
+    pythons, cudas = config.matrix.python, config.matrix.cuda
+    reasons = {"python": "as asked", "cuda": "as asked"}
+    if not pythons:
+        python, reasons["python"] = _default_python(config, facts)
+        pythons = (python,)
     if not cudas:
-        cuda, reasons["cuda"] = _default_cuda(config, facts, series, archs)
+        cuda, reasons["cuda"] = _default_cuda(config, facts, needs, pythons[0], platform)
         target = Target(pythons[0], cuda, platform)
-        can_supply = (
-            route.obstacle(config, facts, target, archs) is None
-            or choose_container(config, facts, cuda)
-            or host.find_toolkit(config, facts.machine, cuda)
-        )
-        if not can_supply and not _cuda_was_asked_for(config, facts):
+        if not _is_at_hand(config, facts, needs, target) and not _cuda_was_asked_for(config, facts):
             findings.append(
                 warning(
                     "cuda-unavailable",
-                    f"No CUDA was asked for and no CUDA {cuda} toolkit was found, so the wheel is "
-                    "for the CPU only.",
+                    f"No CUDA was asked for and no builder has CUDA {cuda}, so the wheel is for "
+                    "the CPU only.",
                     f"Start Docker or install that toolkit, and pass --cuda {cuda}.",
                 )
             )
             cuda, reasons["cuda"] = CPU, "no CUDA was asked for, and none is at hand"
         cudas = (cuda,)
-    if archs and cudas == (CPU,):
+    if needs.asked and cudas == (CPU,):
         findings.append(
             error(
                 "arch-without-cuda",
@@ -70,50 +57,90 @@ def choose_matrix(config: Config, facts: Facts) -> Matrix:
             )
         )
     targets = tuple(Target(python, cuda, platform) for cuda in cudas for python in pythons)
-    return Matrix(targets, archs, reasons, tuple(findings))
+    return Matrix(targets, needs, reasons, tuple(findings))
 
 
-def _asked_archs(config: Config, facts: Facts, findings: list[Finding]) -> tuple[Arch, ...]:
-    archs = list(config.build.arch)
+def _cards(config: Config, facts: Facts, findings: list[Finding]) -> tuple[Arch, ...]:
+    cards: list[Arch] = []
     for name in config.build.gpus:
-        chips = facts.machine.gpus if name.lower() == _THIS_MACHINE else gpus.chips(name)
+        is_local = name.lower() == _THIS_MACHINE
+        chips = facts.machine.gpus if is_local else gpus.chips(name)
         if not chips:
-            near = " or ".join(gpus.nearest(name))
+            near = "" if is_local else " or ".join(gpus.nearest(name))
             findings.append(
                 error(
                     "gpu-unknown",
                     "nvidia-smi reports no GPU in this machine."
-                    if name.lower() == _THIS_MACHINE
+                    if is_local
                     else f"The GPU {name!r} is not in the catalog.",
                     (f"Did you mean {near}? " if near else "")
                     + "You can give its compute capability with --arch instead.",
                 )
             )
-        archs += chips
-    return arch.merge(archs)
+        cards += chips
+    return arch.merge(cards)
+
+
+def _default_python(config: Config, facts: Facts) -> tuple[str, str]:
+    if facts.base_wheel:
+        return facts.base_wheel.target.python, "that of the base wheel"
+    series, allowed = releases.series_of(base_version(config, facts)), limits.of_tree(config, facts)
+    board = jetson.jetpack(facts.machine.l4t)
+    if board and board.python in series.pythons:
+        return board.python, f"that of JetPack {board.name}"
+    if floor := allowed.broken("python", series.default_python):
+        return minor(floor.range.lstrip(">=")), f"the oldest that the tree takes, by {floor.source}"
+    return series.default_python, f"one that PyTorch {series.minor} was released for"
 
 
 def _cuda_was_asked_for(config: Config, facts: Facts) -> bool:
-    build = config.build
-    by_env = is_on(build.env.get("USE_CUDA", "0"))
-    return bool(build.arch or build.gpus or build.cuda_home or by_env or facts.machine.gpus)
+    build, machine = config.build, facts.machine
+    by_flags = build.arch or build.gpus or build.cuda_home or config.wheel.cuda_libs == "static"
+    return bool(by_flags or is_on(build.env.get("USE_CUDA", "0")) or machine.gpus or machine.l4t)
+
+
+def _is_at_hand(config: Config, facts: Facts, needs: Needs, target: Target) -> bool:
+    return not route.obstacle(config, facts, target, needs.asked) or can_supply(
+        config, facts, target
+    )
 
 
 def _default_cuda(
-    config: Config, facts: Facts, series: releases.Series, archs: tuple[Arch, ...]
+    config: Config, facts: Facts, needs: Needs, python: str, platform: str
 ) -> tuple[str, str]:
     if facts.base_wheel:
         return facts.base_wheel.target.cuda, "that of the base wheel"
     for toolkit in facts.machine.toolkits:
         if toolkit.home == config.build.cuda_home:
             return minor(toolkit.version), "that of --cuda-home"
-    default = series.cudas[0]
-    toolkits = cuda_catalog.toolkits()
-    order = list(toolkits)
-    nearest_first = sorted(order, key=lambda other: abs(order.index(other) - order.index(default)))
-    for cuda in [*series.cudas, *nearest_first]:
-        if all(map(toolkits[cuda].covers, archs)):
-            if cuda == default:
-                break
-            return cuda, f"the nearest to PyTorch {series.minor}'s own that has {arch.spell(archs)}"
-    return default, f"that of the official wheels of PyTorch {series.minor}"
+    if board := jetson.jetpack(facts.machine.l4t):
+        return board.cuda, f"that of JetPack {board.name}"
+    version, allowed = base_version(config, facts), limits.of_tree(config, facts)
+    series = releases.series_of(version)
+    usual = series.cudas[0]
+    # If nothing meets the needs, preflight says so of a toolkit that at least the tree takes.
+    fitting = (
+        toolkits_for(needs, allowed, version, usual)
+        or toolkits_for(needs, allowed.certain, version, usual)
+        or toolkits_for(Needs(), allowed, version, usual)[:1]
+        or [usual]
+    )
+
+    def drawbacks(cuda: str) -> tuple[bool, bool, bool]:
+        target = Target(python, cuda, platform)
+        is_grafted = not route.obstacle(config, facts, target, needs.asked)
+        has_own_code = is_grafted or needs.archs(cuda, allowed) == needs.asked
+        return not is_grafted, not _is_at_hand(config, facts, needs, target), not has_own_code
+
+    cuda = min(fitting, key=drawbacks)
+    if cuda == usual:
+        return cuda, f"that of the official wheels of PyTorch {series.minor}"
+    if allowed.broken("cuda", usual):
+        virtue = "the tree takes"
+    elif needs.driver and usual not in fitting and numbers(cuda) < numbers(usual):
+        virtue = f"runs on driver {needs.driver}" + " and has these GPUs" * bool(needs.asked)
+    elif usual not in fitting or drawbacks(usual)[2] > drawbacks(cuda)[2]:
+        virtue = f"has {arch.spell(needs.asked)}"
+    else:
+        virtue = "is at hand"
+    return cuda, f"the nearest to PyTorch {series.minor}'s {usual} that {virtue}"

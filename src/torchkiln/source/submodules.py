@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from torchkiln.catalog import submodules as catalog
 from torchkiln.model.config import is_url
 from torchkiln.model.facts import Source, Substitute
-from torchkiln.model.results import Finding
+from torchkiln.model.results import Finding, info, warning
 from torchkiln.source import snapshot
 from torchkiln.source.git import Repository
 from torchkiln.source.mirror import FetchError, Mirror
@@ -17,7 +18,7 @@ from torchkiln.support.errors import Refusal, refusal
 
 _GITLINK = "160000"
 # setup.py stops at a submodule folder with no build file in it.
-_PLACEHOLDER = "Makefile", b"# This submodule was skipped by torchkiln.\n"
+_PLACEHOLDER = b"# This submodule was skipped by torchkiln.\n"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Submodules:
         self._git = git
         self._mirrors = mirrors
         self._source_url = source.url
+        self._version = source.release or source.tree.version
         # The folders that came from an archive, where only .gitmodules tells of a submodule.
         self._snapshots = [""] if snapshot.holds(source.mirror) else []
         self._skip = skip
@@ -107,16 +109,55 @@ class Submodules:
             self._git.borrow_from(substitute.mirror)
             self._snapshots += [f"{path}/"] if snapshot.holds(substitute.mirror) else []
             self._put(path, substitute.tree, substitute.url)
-        elif not substitute and self._is_skipped(path):
-            name, content = _PLACEHOLDER
-            blob = self._git("hash-object", "-w", "--stdin", stdin=content)
-            tree = self._git("mktree", stdin=f"100644 blob {blob}\t{name}\n".encode())
-            self._put(path, tree, "")
+        elif substitute:
+            self._put(path, self._fetch(submodule, substitute.url), substitute.url)
+        elif self._is_skipped(path):
+            self._leave_out(path)
         else:
-            url = substitute.url if substitute else submodule.url
-            self._put(path, self._fetch(submodule, url), url or "")
+            self._fill_as_declared(submodule)
 
-    def _fetch(self, submodule: Submodule, url: str | None) -> str:
+    def _fill_as_declared(self, submodule: Submodule) -> None:
+        path, url = submodule.path, catalog.served_url(submodule.url or "")
+        loss = catalog.loss(self._version, path, url, submodule.commit or "")
+        if not (loss and loss.is_dead):
+            try:
+                self._put(path, self._fetch(submodule, url, loss.moved if loss else None), url)
+                return
+            except Refusal:
+                if not loss or not (loss.is_optional or self._put_another(submodule, url, loss)):
+                    raise
+        if loss.is_dead or loss.is_optional:
+            self._leave_out(path)
+            events.report(info("submodule-lost", f"The submodule {path} is skipped: {loss.why}."))
+
+    def _put_another(self, submodule: Submodule, url: str, loss: catalog.Loss) -> bool:
+        """Puts in the commit that serves for a pin that is gone, if there is one to be had."""
+        if not loss.instead or not submodule.commit:
+            return False
+        mirror = Mirror(self._mirrors, loss.moved or url)
+        try:
+            commit = mirror.resolve(loss.instead)
+        except Refusal:
+            return False
+        self._git.borrow_from(mirror.path)
+        self._put(submodule.path, f"{commit}^{{tree}}", mirror.url)
+        events.report(
+            warning(
+                "submodule-lost",
+                f"The submodule {submodule.path} is at {commit[:12]} instead of "
+                f"{submodule.commit[:12]}: {loss.why}.",
+                "To choose another, name it in replace-submodules in the config's [source].",
+                [mirror.url],
+            )
+        )
+        return True
+
+    def _leave_out(self, path: str) -> None:
+        blob = self._git("hash-object", "-w", "--stdin", stdin=_PLACEHOLDER)
+        entry = f"100644 blob {blob}\t{catalog.marker(self._version)}\n"
+        self._put(path, self._git("mktree", stdin=entry.encode()), "")
+
+    def _fetch(self, submodule: Submodule, *urls: str | None) -> str:
         path, commit = submodule.path, submodule.commit
         remedy = (
             f'In the config\'s [source], add "{path}" to skip-submodules if the build can do '
@@ -130,7 +171,7 @@ class Submodules:
         # A user's checkout may hold commits that were never pushed, and needs no network.
         local = Path(self._source_url) / path
         evidence = []
-        for address in filter(None, [str(local) if (local / ".git").exists() else None, url]):
+        for address in filter(None, [str(local) if (local / ".git").exists() else None, *urls]):
             mirror = Mirror(self._mirrors, address)
             events.step("submodules", f"{path} at {commit[:10]}")
             try:

@@ -2,16 +2,25 @@
 
 import re
 import tomllib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from torchkiln.catalog import build
-from torchkiln.model.facts import Tree
+from torchkiln.catalog import build, limits
+from torchkiln.model.facts import Limit, Tree
 from torchkiln.source.git import Repository
 from torchkiln.support.errors import refusal
 
 _VERSION_LITERAL = re.compile(r"""^version = ['"](\d[^'"]*)['"]""", re.MULTILINE)
+_BUILD_FILES = ("setup.py", "pyproject.toml", "*CMakeLists.txt", "*.cmake", "tools/setup_helpers")
+_BUILD_SCRIPT = "tools/build_pytorch_libs.sh"
+_FORWARDERS = ("tools/setup_helpers/cmake.py", "cmake/EnvVarForwarding.cmake")
+_MKL_FOLDERS = ("cmake/Modules", "aten/cmake", "aten/src/ATen/cmake")
+# Old trees put the second together while they run: 'NO_' + name.
+_SWITCH = r"""(USE|BUILD)_[A-Z0-9_]+|["']NO_(CUDA)?["']"""
 
 
 def top_level(git: Repository, commit: str) -> list[str]:
@@ -20,12 +29,24 @@ def top_level(git: Repository, commit: str) -> list[str]:
 
 def tree_of_release(release: str) -> Tree:
     """What the catalog knows, for a plan that needs no clone."""
-    return Tree(release, build.has_setup_command(release), can_use_mkl=True)
+    return Tree(
+        version=release,
+        has_setup_command=not build.has("build-backend", release),
+        can_use_mkl=build.has("find-mkl", release),
+        limits=limits.stated(release),
+        reads_no_prefix=not build.has("no-prefix-gone", release),
+        needs_no_prefix=not build.has("forwarding", release),
+        has_build_script=not build.has("python-runs-cmake", release),
+    )
 
 
 def read_tree(git: Repository, commit: str) -> Tree:
+    @cache
     def text(path: str) -> str:
         return (git.read(commit, path) or b"").decode(errors="replace")
+
+    def has(*paths: str) -> bool:
+        return bool(git("ls-tree", commit, "--", *paths))
 
     literal = _VERSION_LITERAL.search(text("setup.py"))
     try:
@@ -40,13 +61,39 @@ def read_tree(git: Repository, commit: str) -> Tree:
             "Give the top folder of a PyTorch tree as the source.",
             [str(problem), f"its top level: {' '.join(top_level(git, commit)[:30])}"],
         ) from None
+    search = ["grep", "--no-color", "-hoIE", _SWITCH, commit, "--", *_BUILD_FILES, _BUILD_SCRIPT]
+    words = set(git.ask(*search).text.split())
+    switches = frozenset(word for word in words if word.isidentifier())
+    usual, reads_no_prefix = tree_of_release(version), bool(words - switches)
     return Tree(
         version=version,
         # setup.py lives on as a stub in trees that have left setuptools.
         has_setup_command=build_system.get("build-backend", "setuptools").startswith("setuptools"),
-        can_use_mkl=any(
-            git.find(f"{commit}:{folder}/FindMKL.cmake")
-            for folder in ("cmake/Modules", "aten/cmake", "aten/src/ATen/cmake")
-        ),
+        can_use_mkl=has(*(f"{folder}/FindMKL.cmake" for folder in _MKL_FOLDERS)),
         build_requires=requires,
+        limits=_limits(text, usual.limits),
+        reads_no_prefix=usual.needs_no_prefix or reads_no_prefix,
+        needs_no_prefix=usual.needs_no_prefix or (reads_no_prefix and not has(*_FORWARDERS)),
+        has_build_script=usual.has_build_script or has(_BUILD_SCRIPT),
+        switches=switches,
     )
+
+
+def _limits(text: Callable[[str], str], usual: tuple[Limit, ...]) -> tuple[Limit, ...]:
+    # A commit between two releases may not yet have the limits of the later one.
+    by_tool = {limit.tool: replace(limit, is_certain=False) for limit in usual}
+    for reading in limits.readings():
+        found = re.search(reading.pattern, text(reading.file))
+        if found and (rule := _rule(reading.tool, found)):
+            by_tool[reading.tool] = Limit(reading.tool, rule, f"its {reading.file}")
+    return tuple(by_tool.values())
+
+
+def _rule(tool: str, found: re.Match[str]) -> str | None:
+    if tool != "arch":
+        return ">=" + ".".join(found.groups())
+    try:
+        # CMake's own expression, with its backslashes doubled for a string.
+        return re.compile(found[1].replace("\\\\", "\\")).pattern
+    except re.error:
+        return None

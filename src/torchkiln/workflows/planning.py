@@ -1,9 +1,10 @@
 """Resolves and plans a config, and the stages that need only the source."""
 
+import shutil
 from dataclasses import replace
 
 from torchkiln.model.config import Config
-from torchkiln.model.facts import Facts
+from torchkiln.model.facts import Disk, Facts
 from torchkiln.model.workspace import Workspace
 from torchkiln.plan.decide import decide
 from torchkiln.source.assemble import Until, assemble
@@ -19,6 +20,7 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
     and only once its preflight has passed."""
     for must_clone in (False, True):
         facts = _with_engine(config, resolve(config, workspace, must_clone))
+        facts = replace(facts, disk=_disk(workspace))
         result.facts, (result.plans, findings) = facts, decide(config, facts)
         compiles = any(each.recipe for each in result.plans)
         if facts.source.mirror and compiles and facts.patches:
@@ -32,6 +34,12 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
             break
     events.report(*findings)
     return facts
+
+
+def _disk(workspace: Workspace) -> Disk:
+    existing = next(path for path in (workspace.root, *workspace.root.parents) if path.exists())
+    trees = workspace.tree("any").root.parent.glob("*")
+    return Disk(shutil.disk_usage(existing).free, frozenset(trees))
 
 
 def _with_engine(config: Config, facts: Facts) -> Facts:

@@ -1,0 +1,112 @@
+"""What the user's cards and driver need of a toolkit, and the nearest request that gives it."""
+
+from dataclasses import dataclass, replace
+
+from torchkiln.catalog import cuda as cuda_catalog
+from torchkiln.catalog import releases
+from torchkiln.model.arch import Arch, merge, spell
+from torchkiln.model.target import minor, numbers
+from torchkiln.plan.limits import Limits, of_release
+
+
+@dataclass(frozen=True)
+class Needs:
+    # Code that was asked for with --arch, and the chips of the cards named with --gpu.
+    codes: tuple[Arch, ...] = ()
+    cards: tuple[Arch, ...] = ()
+    driver: str | None = None
+
+    @property
+    def asked(self) -> tuple[Arch, ...]:
+        return merge([*self.codes, *self.cards])
+
+    def archs(self, cuda: str, limits: Limits) -> tuple[Arch, ...]:
+        """What to compile. A card that is newer than the toolkit may run an older one's code."""
+        plain = [arch for arch in _usable(cuda, limits) if not arch.suffix]
+        native = [
+            max((arch for arch in plain if arch.runs_natively_on(card)), default=card)
+            for card in self.cards
+        ]
+        return merge([*self.codes, *native])
+
+    def are_met(self, cuda: str, limits: Limits) -> bool:
+        wanted = {replace(arch, ptx=False) for arch in self.archs(cuda, limits)}
+        return (
+            not limits.broken("cuda", cuda)
+            and wanted <= set(_usable(cuda, limits))
+            and (not self.driver or is_as_new(self.driver, cuda_catalog.toolkits()[cuda].driver))
+        )
+
+
+def _usable(cuda: str, limits: Limits) -> list[Arch]:
+    toolkit = cuda_catalog.toolkits().get(cuda)
+    return [arch for arch in toolkit.archs if not limits.broken_by(arch)] if toolkit else []
+
+
+def is_as_new(driver: str, wanted: str) -> bool:
+    # "470" stands for the whole branch.
+    return numbers(driver) >= numbers(wanted)[: len(numbers(driver))]
+
+
+def by_distance(cuda: str) -> list[str]:
+    """The catalog's toolkits, the nearest first."""
+    known = list(cuda_catalog.toolkits())
+    order = sorted({*known, cuda}, key=numbers)
+    return sorted(known, key=lambda other: abs(order.index(other) - order.index(cuda)))
+
+
+def toolkits_for(needs: Needs, limits: Limits, version: str, near: str) -> list[str]:
+    """Those that meet the needs: the release's official ones if any does, the nearest first."""
+    meeting = [cuda for cuda in by_distance(near) if needs.are_met(cuda, limits)]
+    return [cuda for cuda in meeting if cuda in releases.series_of(version).cudas] or meeting
+
+
+def nearest_request(needs: Needs, limits: Limits, version: str, cuda: str) -> str:
+    """A finding's fix, for needs that `cuda` or this tree does not meet."""
+    if others := [each for each in toolkits_for(needs, limits, version, cuda) if each != cuda]:
+        return f"Use --cuda {others[0]}."
+    ways = list(
+        filter(None, [_other_release(needs, version), _fewer(needs, limits, version, cuda)])
+    )
+    if ways:
+        return f"Use {', or '.join(ways)}."
+    if needs.driver:
+        for other in toolkits_for(replace(needs, driver=None), limits, version, cuda)[:1]:
+            return f"Use --cuda {other} with driver {cuda_catalog.toolkits()[other].driver}."
+    return "No toolkit has all of these: check them, or build one wheel for each generation."
+
+
+def other_releases(version: str) -> list[releases.Series]:
+    """The nearest first."""
+    known, own = releases.all_series(), releases.series_of(version)
+    others = [series for series in known if series.minor != minor(version)]
+    return sorted(others, key=lambda series: abs(known.index(series) - known.index(own)))
+
+
+def commit_flag(series: releases.Series) -> str:
+    return f"--commit {releases.tag(releases.last_release(series))}"
+
+
+def _other_release(needs: Needs, version: str) -> str | None:
+    for series in other_releases(version):
+        limits = of_release(releases.last_release(series))
+        for cuda in by_distance(series.cudas[0]):
+            if cuda in series.cudas and needs.are_met(cuda, limits):
+                return f"{commit_flag(series)} --cuda {cuda}"
+    return None
+
+
+def _fewer(needs: Needs, limits: Limits, version: str, cuda: str) -> str | None:
+    """As much of what was asked for as one toolkit has."""
+    parts = [Needs(codes=(code,)) for code in needs.codes]
+    parts += [Needs(cards=(card,)) for card in needs.cards]
+    served = {
+        other: [
+            a for part in parts if part.are_met(other, limits) for a in part.archs(other, limits)
+        ]
+        for other in toolkits_for(Needs(driver=needs.driver), limits, version, cuda)
+    }
+    best = max(served, key=lambda other: len(served[other]), default=None)
+    if not best or not served[best]:
+        return None
+    return f'--cuda {best} --arch "{spell(merge(served[best]))}" for a wheel without the rest'
