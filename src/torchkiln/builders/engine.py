@@ -4,6 +4,7 @@ import io
 import os
 import shlex
 import socket
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,12 +13,12 @@ from typing import TYPE_CHECKING
 
 import docker
 import psutil
-from docker.errors import DockerException
-from docker.types import Mount
+from docker.errors import APIError, DockerException, ImageNotFound
+from docker.types import DeviceRequest, Mount
 from requests import RequestException
 from urllib3.exceptions import HTTPError
 
-from torchkiln.support import process
+from torchkiln.support import events, process
 from torchkiln.support.errors import failure, refusal
 from torchkiln.support.secrets import mask_env
 
@@ -28,6 +29,8 @@ _OWNER = "torchkiln.owner"
 _ENGINE_ERRORS = (DockerException, RequestException, HTTPError)
 _PING_SECONDS = 5
 _CALL_SECONDS = 600
+# torch's data loaders outgrow the engine's own 64 MB. Only what is used takes memory.
+_SHARED_MEMORY = "2g"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Setting:
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: PurePath = field(default=PurePosixPath("/"))
     network: str | None = None
+    has_gpus: bool = False
 
 
 def answers() -> bool:
@@ -100,10 +104,42 @@ class Engine:
                 self.api.remove_container(orphan, force=True)
         return len(orphans)
 
+    @engine_calls()
+    def find(self, image: str) -> str | None:
+        """Its id, if the engine has it."""
+        try:
+            return str(self.api.inspect_image(image)["Id"])
+        except ImageNotFound:
+            return None
+
+    @engine_calls()
+    def image_env(self, image: str) -> dict[str, str]:
+        lines = self.api.inspect_image(image)["Config"].get("Env") or []
+        return dict(line.partition("=")[::2] for line in lines)
+
+    @engine_calls()
+    def pull(self, image: str) -> list[str]:
+        """Gives the errors. Most raise nothing, and come as one of the messages."""
+        events.step("image", f"pulling {image}")
+        layers: dict[str, tuple[int, int]] = {}
+        try:
+            for message in self.api.pull(image, stream=True, decode=True):
+                if "error" in message:
+                    return [message["error"]]
+                detail = message.get("progressDetail") or {}
+                if message.get("status") == "Downloading" and "total" in detail:
+                    layers[message["id"]] = detail.get("current", 0), detail["total"]
+                    done, total = map(sum, zip(*layers.values(), strict=True))
+                    events.progress("pulling", done, total, "bytes")
+        except APIError as problem:
+            return [str(problem.explanation)]
+        return []
+
     def command_line(self, setting: Setting, argv: Sequence[str]) -> str:
         """What repeats a step by hand, once any masked secret is put back."""
         words = ["docker", "run", "--rm", "-it", f"--user={self._user}", f"--workdir={setting.cwd}"]
         words += [f"--network={setting.network}"] if setting.network else []
+        words += ["--gpus=all"] * setting.has_gpus
         words += [f"--volume={path}:{place}" for place, path in setting.mounts.items()]
         words += [f"--env={name}={text}" for name, text in mask_env(setting.env).items()]
         return shlex.join([*words, "--entrypoint=", setting.image, *argv])
@@ -115,10 +151,12 @@ class Engine:
         argv: Sequence[str],
         log: Path | None = None,
         on_line: Callable[[str], None] | None = None,
+        timeout: float | None = None,
     ) -> process.Outcome:
         mounts = [
             Mount(str(place), str(path), type="bind") for place, path in setting.mounts.items()
         ]
+        gpus = [DeviceRequest(count=-1, capabilities=[["gpu"]])] if setting.has_gpus else None
         container = self.api.create_container(
             setting.image,
             # Through env, a missing program is an exit code rather than an error of the engine.
@@ -129,10 +167,16 @@ class Engine:
             environment=dict(setting.env),
             labels={_OWNER: _owner(os.getpid())},
             host_config=self.api.create_host_config(
-                mounts=mounts, network_mode=setting.network, security_opt=["label=disable"]
+                mounts=mounts,
+                network_mode=setting.network,
+                security_opt=["label=disable"],
+                device_requests=gpus,
+                shm_size=_SHARED_MEMORY,
             ),
         )["Id"]
+        timer = threading.Timer(timeout or threading.TIMEOUT_MAX, self._kill, [container])
         try:
+            timer.start()
             chunks = self.api.attach(container, stream=True, logs=True)
             self.api.start(container)
             text = io.TextIOWrapper(io.BufferedReader(_Stream(chunks)), "utf-8", "replace")
@@ -142,8 +186,13 @@ class Engine:
             was_starved = self.api.inspect_container(container)["State"]["OOMKilled"]
             return process.Outcome(code, tail, was_starved)
         finally:
+            timer.cancel()
             with suppress(*_ENGINE_ERRORS):
                 self.api.remove_container(container, force=True)
+
+    def _kill(self, container: str) -> None:
+        with suppress(*_ENGINE_ERRORS):
+            self.api.kill(container)
 
 
 def _owner(pid: int) -> str:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 from pydantic import (
     AfterValidator,
@@ -14,10 +15,14 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationInfo,
+    model_validator,
 )
 
 from torchkiln.model.arch import Arch, parse_list
 from torchkiln.model.target import CPU
+
+# As the image to test in: none.
+ON_THIS_MACHINE = "host"
 
 
 def is_url(text: str) -> bool:
@@ -97,6 +102,14 @@ def _version(text: str) -> str:
         return str(Version(text))
     except InvalidVersion:
         raise ValueError(f"{text!r} is no PEP 440 version, such as 2.0.0+cu117") from None
+
+
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        raise ValueError(f"{text!r} is no requirement, such as pytest<9") from None
+    return text
 
 
 def _label(text: str) -> str:
@@ -188,9 +201,18 @@ class DockerConfig(Section):
 
 
 class TestConfig(Section):
-    # Each is a command line, run in the environment that the wheel is installed in.
+    # Each is a line for the shell, run in `folder` with the wheel's environment first on the path.
     commands: Annotated[tuple[Text, ...], Several] = ()
-    requires: Annotated[tuple[Text, ...], Several] = ()
+    requires: Annotated[tuple[Annotated[Text, AfterValidator(_requirement)], ...], Several] = ()
+    folder: FilePath | None = None
+    image: Image | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _beside_the_config(cls, table: Any) -> Any:
+        return (
+            {"folder": ".", **table} if isinstance(table, dict) and "commands" in table else table
+        )
 
 
 class Config(Section):

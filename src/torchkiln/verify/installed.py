@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from torchkiln.catalog import libraries
+from torchkiln.catalog import libraries, rooms
 from torchkiln.catalog.rows import matches
 from torchkiln.formats import elf, fatbin, manylinux
 from torchkiln.formats.content import File, FormatError
+from torchkiln.model.target import numbers
+from torchkiln.verify.inspect.linking import oldest_glibc
+from torchkiln.verify.inspect.scan import Binary
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
 
 _HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=[.-])")
@@ -34,7 +37,7 @@ class Installed:
         self._names = {posixpath.basename(path) for path in self.binaries}
         self._names |= {binary.soname for binary in self.binaries.values() if binary.soname}
 
-    def _read(self, name: str) -> elf.Elf | None:
+    def _read(self, name: str | Path) -> elf.Elf | None:
         with File(self.site / name).reader() as read:
             try:
                 return elf.read_elf(read) if elf.cpu_of(read) == self._wheel.target.cpu else None
@@ -65,7 +68,7 @@ class Installed:
         users: dict[bool, list[str]] = {True: [], False: []}
         for path, binary in self.own.items():
             with File(self.site / path).reader() as read:
-                symbols = read(binary.strings_at, dict(binary.dynamic)[elf.DT_STRSZ])
+                symbols = elf.symbol_names(read, binary)
             for is_cxx11, mark in _ABI_MARKS.items():
                 users[is_cxx11] += [posixpath.basename(path)] * bool(mark.search(symbols))
         return users
@@ -109,6 +112,31 @@ class Installed:
         site = self.site.resolve()
         outside = [path for path in mapped if not Path(path).is_relative_to(site)]
         return [path for path in outside if _stem(path) in stems and _stem(path).startswith("lib")]
+
+    def borrowed(self, mapped: Iterable[str], python: Path) -> list[str]:
+        """Loaded libraries of this machine that nothing accounts for: they were opened by name."""
+        site = self.site.resolve()
+        paths = [Path(path) for path in mapped if not Path(path).is_relative_to(site)]
+        outside = {path: self._read(path) for path in [*paths, python] if path.is_file()}
+        needed = {name for binary in outside.values() if binary for name in binary.needed}
+        return [
+            str(path)
+            for path, binary in outside.items()
+            if binary
+            for name in [binary.soname or path.name]
+            if name.startswith("lib") and name not in needed
+            if not (self._is_accounted_for(name) or rooms.is_always_at_hand(name))
+        ]
+
+    def glibc(self) -> str:
+        """What the environment needs: pip chose the other packages to suit this machine."""
+        binaries = [Binary(path, each, (), frozenset()) for path, each in self.binaries.items()]
+        needs = [oldest_glibc(self._wheel.target.cpu, binaries) or "0"]
+        for file in self.site.glob("*.dist-info/WHEEL"):
+            platforms = re.findall(r"manylinux\w+", file.read_text("utf-8", "replace"))
+            promised = filter(None, map(manylinux.glibc_of, platforms))
+            needs.append(min(promised, key=numbers, default="0"))
+        return max(needs, key=numbers)
 
     def leftovers(self) -> list[str]:
         """Traces of the build machine in what `import torch` loads. Official wheels have some in

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from torchkiln.model.arch import Arch
 from torchkiln.model.results import Check, Finding, error, warning
+from torchkiln.verify.clean_room import Rooms
 from torchkiln.verify.installed import Installed
 from torchkiln.verify.probing import Answer, answer
 from torchkiln.wheels.torch_wheel import TorchWheel
@@ -14,13 +15,24 @@ _ABI_NAMES = {True: "the C++11 ABI", False: "the old ABI"}
 _MENDED_BY_A_REPACK = ("self-contained", "search-paths", "cudnn", "nvrtc", "lazy-libraries")
 
 
-def self_contained(installed: Installed, mapped: Sequence[str], imports: bool) -> Answer | None:
+def self_contained(
+    installed: Installed, mapped: Sequence[str], borrowed: Sequence[str], imports: bool
+) -> Answer | None:
     if missing := installed.missing():
         return answer("failed", f"it lacks {'; '.join(missing)}")
     if strays := installed.strays(mapped):
         return answer("failed", f"it loaded {', '.join(strays)}, not its own")
     reason = f"its {len(installed.binaries)} binaries need nothing undeclared"
-    return answer("passed", reason) if imports else None
+    return answer("passed", reason) | {"borrowed": borrowed} if imports else None
+
+
+def clean_room(rooms: Rooms, outside: Sequence[str], imports: bool) -> Answer:
+    if not rooms.is_container:
+        return answer("skipped", f"the checks ran on this machine: {rooms.description}")
+    if not imports:
+        return answer("failed", f"torch does not import in {rooms.description}")
+    but = f", but for {', '.join(outside)}" * bool(outside)
+    return answer("passed", f"the checks ran in {rooms.description}{but}")
 
 
 def search_paths(installed: Installed) -> Answer:
@@ -86,6 +98,15 @@ def doubts(answers: Mapping[str, Answer]) -> list[Finding]:
                 "Repack with the cuDNN of the build, if you want the two to be the same.",
             )
         )
+    if borrowed := answers.get("self-contained", {}).get("borrowed"):
+        findings.append(
+            warning(
+                "library-borrowed",
+                "The wheel opened libraries of this machine that it does not declare.",
+                "Start a container engine and run smoke again, to see whether it works without.",
+                borrowed,
+            )
+        )
     findings += [
         warning(
             "compile-untried",
@@ -105,6 +126,10 @@ def _fix(check: Check) -> str:
         return "Run it on a machine with a GPU that the wheel is for, or leave out --require-gpu."
     if check.id == "arch-list":
         return "Build with those architectures in --arch."
+    if check.id.startswith("test-"):
+        return "Read its log. The commands are those under [test] in the config."
+    if check.id == "clean-room":
+        return "See why `import` failed. `image` under the config's [test] names another system."
     if check.id == "commit":
         return "Build from a git checkout, or with torchkiln, which records the commit."
     if check.id in _MENDED_BY_A_REPACK:

@@ -1,20 +1,22 @@
 """Installs a wheel in a fresh environment, away from any source, and tries it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from torchkiln.builders import pythons
 from torchkiln.catalog import build, libraries
 from torchkiln.model.arch import Arch, spell
-from torchkiln.model.config import is_on
+from torchkiln.model.config import TestConfig, is_on
 from torchkiln.model.results import Check, Finding
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import events, files, process
-from torchkiln.verify import judge, probing
+from torchkiln.support import events, files
+from torchkiln.verify import judge, own_tests, probing
+from torchkiln.verify.clean_room import RoomFinder, Rooms
 from torchkiln.verify.installed import Installed
 from torchkiln.verify.probing import Answer, answer
+from torchkiln.verify.rooms import Room
 from torchkiln.wheels.torch_wheel import TorchWheel
 
 _ON_CPU = (
@@ -29,7 +31,7 @@ _ON_GPU = (
 _WATCHED = (*_ON_CPU, *_ON_GPU, "cudnn", "nvrtc", "lazy-libraries")
 _COMPILING = ("extension", "compile", "cuda-compile")
 _PROBED = (*_WATCHED, "library-names", "openmp", *_COMPILING, "cuda-errors")
-CHECKS = (*_PROBED, "self-contained", "search-paths")
+CHECKS = (*_PROBED, "self-contained", "search-paths", "clean-room")
 # The build's switches that ask for a feature.
 _FEATURES = {
     "USE_MKLDNN": "oneDNN",
@@ -39,8 +41,6 @@ _FEATURES = {
     "USE_MAGMA": "MAGMA",
     "USE_NCCL": "NCCL",
 }
-_TIMEOUT_SECONDS = 30 * 60
-_KEPT_VARIABLES = ("PATH", "CUDA_VISIBLE_DEVICES", "OPENBLAS_CORETYPE")
 
 
 @dataclass(frozen=True)
@@ -50,41 +50,49 @@ class Trial:
     arch: tuple[Arch, ...] = ()
     require_gpu: bool = False
     gpus: tuple[Arch, ...] = ()
-    # For libraries that the wheel leaves to the system.
+    # For libraries that the wheel leaves to the system: folders of the place it was linked in.
     library_folders: tuple[Path, ...] = ()
+    tests: TestConfig = field(default_factory=TestConfig)
 
 
 def smoke(
-    wheel: TorchWheel, trial: Trial, workspace: Workspace
+    wheel: TorchWheel, trial: Trial, workspace: Workspace, logs: Path | None = None
 ) -> tuple[list[Check], list[Finding]]:
+    """With a folder for their `logs`, the user's own test commands run as well."""
     version = wheel.target.python
-    base = pythons.runner(version, workspace)
+    finder = RoomFinder(wheel, trial.tests.image, trial.library_folders)
+    base = finder.python(workspace)
     with files.scratch(workspace.scratch) as scratch:
         events.step("smoke", f"installing {wheel.path.name} in a fresh environment")
         python = pythons.create_environment(base, version, scratch / "env", workspace)
         installation = pythons.pip_install(python, [wheel.path, wheel.numpy])
         if installation.ok:
-            installed = Installed(
-                wheel, scratch / "env" / "lib" / f"python{version}" / "site-packages"
-            )
-            events.step("smoke", "running the checks")
-            answers = _probe(python, _spec(wheel, installed, trial), trial, scratch)
-            answers |= _from_files(answers, wheel, installed, trial)
+            site = scratch / "env" / "lib" / f"python{version}" / "site-packages"
+            installed = Installed(wheel, site)
+            has_gpu = wheel.target.has_cuda and bool(_visible_gpus(trial))
+            rooms = finder.rooms(python, installed, scratch, has_gpu)
+            answers = _probe(python, _spec(wheel, installed, trial, rooms), rooms, scratch)
+            answers |= _from_files(answers, wheel, installed, trial, rooms, python)
+            if logs and trial.tests.commands and answers["import"]["status"] == "passed":
+                answers |= own_tests.run(trial.tests, wheel, python, rooms.with_tools, logs)
         else:
-            said = " ".join(line for line in installation.tail if line.startswith("ERROR"))
-            reason = f"pip could not install it: {said or installation.text}"
+            reason = f"pip could not install it: {own_tests.pip_error(installation.tail)}"
             answers = {"import": answer("failed", reason)}
     not_run = answer("skipped", "torch does not import")
     checks = [
         Check(name, each["status"], each["reason"], wheel.target.name, str(wheel.path))
-        for name in CHECKS
+        for name in [*CHECKS, *(own_tests.ids(trial.tests) if logs else [])]
         for each in [answers.get(name, not_run)]
     ]
-    return checks, [*judge.failures(checks), *judge.doubts(answers)]
+    return checks, [*finder.findings, *judge.failures(checks), *judge.doubts(answers)]
 
 
-def _spec(wheel: TorchWheel, installed: Installed, trial: Trial) -> dict[str, Any]:
-    gpus = trial.gpus if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") else ()
+def _visible_gpus(trial: Trial) -> tuple[Arch, ...]:
+    return trial.gpus if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") else ()
+
+
+def _spec(wheel: TorchWheel, installed: Installed, trial: Trial, rooms: Rooms) -> dict[str, Any]:
+    gpus = _visible_gpus(trial)
     nvrtc = [name for name in installed.needed if name.startswith("libnvrtc")]
     flags = wheel.provenance.get("flags", {})
     features = [name for flag, name in _FEATURES.items() if is_on(flags.get(flag, "0"))]
@@ -93,6 +101,8 @@ def _spec(wheel: TorchWheel, installed: Installed, trial: Trial) -> dict[str, An
         obstacle = "it is a CPU wheel" + ("" if gpus else ", and this machine has no GPU")
     elif gpus and installed.gpu_code and not any(_runs_on(installed.gpu_code, gpu) for gpu in gpus):
         obstacle = f"it has no code for this machine's GPU ({spell(gpus)})"
+    elif not rooms.with_gpu:
+        obstacle = "this machine's GPU cannot be passed into the container that has its libraries"
     return {
         "version": str(wheel.version),
         "cuda": wheel.target.cuda,
@@ -119,35 +129,52 @@ def _runs_on(codes: set[str], gpu: Arch) -> bool:
     )
 
 
-def _probe(python: Path, spec: dict[str, Any], trial: Trial, scratch: Path) -> dict[str, Answer]:
+def _probe(python: Path, spec: dict[str, Any], rooms: Rooms, scratch: Path) -> dict[str, Answer]:
     folder = scratch / "probe"
     probing.lay_out(folder, spec)
-    # The driver may be found only through the caller's path. If a library on it wins over one of
-    # the wheel's, self-contained says so.
-    library_path = [os.environ.get("LD_LIBRARY_PATH", ""), *map(str, trial.library_folders)]
-    env = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
-    env |= {"HOME": str(folder), "LD_LIBRARY_PATH": ":".join(filter(None, library_path))}
-    env |= {"TMPDIR": str(folder), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
-    env |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "USER": "torchkiln"}
-    env |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-    return probing.probe(
-        _PROBED,
-        lambda args: process.run([python, *args], cwd=folder, env=env, timeout=_TIMEOUT_SECONDS),
-        folder,
-    )
+
+    def ask(room: Room) -> dict[str, Answer]:
+        names = [name for name in _PROBED if _room_for(name, rooms) is room]
+        return probing.probe(names, lambda args: room.check([str(python), *args], folder), folder)
+
+    place = f"in {rooms.description}" if rooms.is_container else "on this machine"
+    events.step("smoke", f"running the checks {place}")
+    answers = ask(rooms.main)
+    if rooms.with_tools is not rooms.main and answers["import"]["status"] == "passed":
+        answers |= ask(rooms.with_tools)
+    return answers
+
+
+def _room_for(name: str, rooms: Rooms) -> Room:
+    if name in _COMPILING:
+        return rooms.with_tools
+    return (name.startswith("cuda-") and rooms.with_gpu) or rooms.main
 
 
 def _from_files(
-    answers: dict[str, Answer], wheel: TorchWheel, installed: Installed, trial: Trial
+    answers: dict[str, Answer],
+    wheel: TorchWheel,
+    installed: Installed,
+    trial: Trial,
+    rooms: Rooms,
+    python: Path,
 ) -> dict[str, Answer]:
     """The checks that the files have a say in, even if torch does not import."""
-    mapped = {path for name in _WATCHED for path in answers.get(name, {}).get("mapped", [])}
+    mapped = sorted({path for name in _WATCHED for path in answers.get(name, {}).get("mapped", [])})
     imports = answers["import"]["status"] == "passed"
+    borrowed = [] if rooms.is_container else installed.borrowed(mapped, python)
+    outside = [
+        name
+        for name in _PROBED
+        if _room_for(name, rooms) is not rooms.main
+        and answers.get(name, {}).get("status") in ("passed", "failed")
+    ]
     asked = answers.get("arch-list", {})
     judged = {
-        "self-contained": judge.self_contained(installed, sorted(mapped), imports),
+        "self-contained": judge.self_contained(installed, mapped, borrowed, imports),
         "search-paths": judge.search_paths(installed),
         "cxx-abi": judge.cxx_abi(installed, answers.get("cxx-abi")),
         "arch-list": judge.arch_list(wheel, installed.gpu_code, asked, trial.arch),
+        "clean-room": judge.clean_room(rooms, outside, imports),
     }
     return {name: each for name, each in judged.items() if each}

@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from torchkiln.model.config import TestConfig
 from torchkiln.model.facts import Facts
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Plan
@@ -15,6 +16,7 @@ from torchkiln.repack import provenance
 from torchkiln.repack.wheel import Stamp, repack_wheel
 from torchkiln.support import events, files, store
 from torchkiln.support.errors import Failure, refusal
+from torchkiln.verify.clean_room import has_engine
 from torchkiln.verify.probing import probe_files
 from torchkiln.verify.smoke import Trial, smoke
 from torchkiln.wheels.torch_wheel import TorchWheel
@@ -60,9 +62,12 @@ def repacked(route: Route, material_key: str, facts: Facts, plan: Plan) -> Artif
 def smoked(wheel: Artifact, trial: Trial, facts: Facts, result: Result) -> None:
     """Only a pass is remembered: a failure may be the machine's, and is tried again."""
     surroundings = [os.environ.get(name) for name in ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")]
-    folder = facts.workspace.stage(
-        "smoke", fingerprint(wheel.sha256, probe_files(), trial, surroundings)
+    # The test commands are validate's.
+    trial = replace(trial, tests=TestConfig(image=trial.tests.image))
+    key = fingerprint(
+        wheel.sha256, probe_files(), trial, surroundings, has_engine(trial.tests.image)
     )
+    folder = facts.workspace.stage("smoke", key)
 
     def run() -> store.Stored:
         checks, findings = smoke(TorchWheel(wheel.path), trial, facts.workspace)

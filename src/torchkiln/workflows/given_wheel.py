@@ -55,7 +55,7 @@ def smoke(
     if wheel.target.platform != machine.this_platform():
         message = f"{path.name} is for {wheel.target.platform}, and cannot be run here."
         raise refusal("platform-foreign", message, f"Run smoke on {wheel.target.platform}.")
-    trial = smoking.Trial(config.build.arch, require_gpu, machine.local_gpus())
+    trial = smoking.Trial(config.build.arch, require_gpu, machine.local_gpus(), tests=config.test)
     result.checks, findings = smoking.smoke(wheel, trial, workspace)
     if any(check.status == "failed" for check in result.checks):
         raise Failure(*findings)

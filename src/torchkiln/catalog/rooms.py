@@ -1,0 +1,18 @@
+"""The bare images that smoke runs in, and what must not get into them."""
+
+from torchkiln.catalog.rows import load, matches
+from torchkiln.model.target import numbers
+
+
+def bare_images(glibc: str) -> tuple[str, ...]:
+    """Those of the oldest system that has this glibc; none if it is newer than all."""
+    rows = [row for row in load("rooms")["bare"] if numbers(row["glibc"]) >= numbers(glibc)]
+    return tuple(rows[0]["images"]) if rows else ()
+
+
+def lent_by_python() -> list[str]:
+    return list(load("rooms")["lent-by-python"])
+
+
+def is_always_at_hand(library: str) -> bool:
+    return matches(library, load("rooms")["always-at-hand"])
