@@ -24,6 +24,12 @@ for python, cuda in sessions.matrix():
     add_wheel_session(python, cuda)
 
 
+@nox.session(python=False, default=False)
+def validate(session: nox.Session) -> None:
+    """The release gate: check the wheels in dist, and write reports. Flags follow `--`."""
+    sessions.validate(session)
+
+
 @nox.session(name="real-cpu", python=False, default=False)
 def real_cpu(session: nox.Session) -> None:
     """Compile PyTorch 1.13.1 from Debian 12's source package. It takes hours, and resumes."""

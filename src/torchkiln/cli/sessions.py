@@ -15,7 +15,7 @@ from torchkiln.model.target import CPU, numbers, variant
 from torchkiln.support.errors import Refusal
 from torchkiln.workflows import settings
 
-__all__ = ["build", "matrix"]
+__all__ = ["build", "matrix", "validate"]
 
 _INTERRUPTED = 130
 
@@ -45,13 +45,22 @@ def build(session: Session, python: str, cuda: str) -> None:
         session.error("The session's name gives the Python and the CUDA version; pick another.")
     if {"-k", "--keywords"} & set(sys.argv) and any("wheel-" in word for word in sys.argv):
         session.error("-k reads a session's name as a subtraction, and selects all. Use -s.")
+    _run(session, "build", "--python", python, "--cuda", cuda)
+
+
+def validate(session: Session) -> None:
+    """Holds a folder of wheels to the config. Flags follow `--`."""
+    _run(session, "validate")
+
+
+def _run(session: Session, task: str, *flags: str) -> None:
     # Nox turns on every library's debug messages, and those would show secrets in flags.
-    for library in ("invoke", "git", "filelock", "asyncio", "rattler"):
+    for library in ("invoke", "git", "filelock", "asyncio", "rattler", "docker", "urllib3"):
         logging.getLogger(library).setLevel(logging.WARNING)
     # In this process: Nox would give a child only half a second to end its compilers.
     with chdir(session.invoked_from):
-        code = program.run(["build", "--python", python, "--cuda", cuda, *session.posargs])
+        code = program.run([task, *flags, *session.posargs])
     if code == _INTERRUPTED:
         raise KeyboardInterrupt
     if code:
-        session.error(f"build ended with exit code {code}")
+        session.error(f"{task} ended with exit code {code}")

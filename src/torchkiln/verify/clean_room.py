@@ -66,10 +66,10 @@ class RoomFinder:
         self.findings: list[Finding] = []
 
     def python(self, workspace: Workspace) -> Path:
-        version, provenance = self._wheel.target.python, self._wheel.provenance
+        version = self._wheel.target.python
         if self._image == ON_THIS_MACHINE:
             self._why_not = "the config asks for that"
-        elif self._leaves_out and not (self._image or provenance.get("toolchain", {}).get("image")):
+        elif self._leaves_out and not (self._image or self._built_in):
             self._why_not = "the wheel leaves libraries to the system"
         elif has_engine(self._image):
             from torchkiln.builders.engine import Engine
@@ -96,6 +96,11 @@ class RoomFinder:
         provenance = self._wheel.provenance
         by_system = provenance.get("cuda_libs") == "system" and self._wheel.target.has_cuda
         return by_system or bool(provenance.get("left_to_system"))
+
+    @property
+    def _built_in(self) -> str:
+        toolchain = self._wheel.provenance.get("toolchain")
+        return str(toolchain.get("image", "")) if isinstance(toolchain, dict) else ""
 
     def _give_up(self, reason: str, *evidence: str) -> None:
         self._engine, self._why_not = None, reason
@@ -138,10 +143,9 @@ class RoomFinder:
     def _choose_image(self, engine: "Engine", installed: Installed) -> str:
         if self._leaves_out and not self._image:
             # A wheel does not get to name what is pulled.
-            built_in = str(self._wheel.provenance["toolchain"]["image"])
-            if not engine.find(built_in):
+            if not engine.find(self._built_in):
                 raise _Unavailable("the engine lacks the image that the wheel was compiled in")
-            return built_in
+            return self._built_in
         glibc = installed.glibc()
         names = (self._image,) if self._image else catalog.bare_images(glibc)
         if not names:

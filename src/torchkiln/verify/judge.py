@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from torchkiln.model.arch import Arch
 from torchkiln.model.results import Check, Finding, error, warning
+from torchkiln.support.secrets import mask
 from torchkiln.verify.clean_room import Rooms
 from torchkiln.verify.installed import Installed
 from torchkiln.verify.probing import Answer, answer
@@ -12,7 +13,27 @@ from torchkiln.wheels.torch_wheel import TorchWheel
 # PyTorch's own limit for a release.
 _SLOW_FIRST_CALL = 20
 _ABI_NAMES = {True: "the C++11 ABI", False: "the old ABI"}
-_MENDED_BY_A_REPACK = ("self-contained", "search-paths", "cudnn", "nvrtc", "lazy-libraries")
+_FIXES = {
+    **dict.fromkeys(
+        (
+            "self-contained",
+            "search-paths",
+            "cudnn",
+            "nvrtc",
+            "lazy-libraries",
+            "library-names",
+            "openmp",
+            "tags",
+        ),
+        "Repack the wheel as the build made it: repack --wheel FILE --libs FOLDER.",
+    ),
+    "arch-list": "Build with those architectures in --arch.",
+    "commit": "Build from a git checkout, or with torchkiln, which records the commit.",
+    "clean-room": "See why `import` failed. `image` under [test] names another system.",
+    "matrix": "Build the missing wheels into this folder, or take them out of [matrix].",
+    "siblings": "Build all wheels of this version from one config, or relabel the odd one.",
+    "promises": "Build the wheel from this config, or validate it against its own.",
+}
 
 
 def self_contained(
@@ -71,6 +92,13 @@ def arch_list(wheel: TorchWheel, held: set[str], asked: Answer, archs: Sequence[
     return answer("passed", f"{holds}; {said}")
 
 
+def as_checks(answers: Mapping[str, Answer], wheel: TorchWheel) -> list[Check]:
+    return [
+        Check(name, each["status"], mask(each["reason"]), wheel.target.name, str(wheel.path))
+        for name, each in answers.items()
+    ]
+
+
 def failures(checks: Sequence[Check]) -> list[Finding]:
     return [
         error("check-failed", f"The check {c.id} failed: {c.reason}", _fix(c), [c.wheel])
@@ -124,14 +152,6 @@ def doubts(answers: Mapping[str, Answer]) -> list[Finding]:
 def _fix(check: Check) -> str:
     if check.id.startswith("cuda-") and "this machine" in check.reason:
         return "Run it on a machine with a GPU that the wheel is for, or leave out --require-gpu."
-    if check.id == "arch-list":
-        return "Build with those architectures in --arch."
     if check.id.startswith("test-"):
         return "Read its log. The commands are those under [test] in the config."
-    if check.id == "clean-room":
-        return "See why `import` failed. `image` under the config's [test] names another system."
-    if check.id == "commit":
-        return "Build from a git checkout, or with torchkiln, which records the commit."
-    if check.id in _MENDED_BY_A_REPACK:
-        return "Repack the wheel as the build made it: repack --wheel FILE --libs FOLDER."
-    return "Mend the cause and build again. --no-smoke delivers a wheel that cannot be run here."
+    return _FIXES.get(check.id, "Mend the cause, and build again.")

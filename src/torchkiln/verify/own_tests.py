@@ -5,7 +5,6 @@ from pathlib import Path
 from torchkiln.builders import pythons
 from torchkiln.model.config import TestConfig
 from torchkiln.support import events, files
-from torchkiln.support.secrets import mask
 from torchkiln.verify.probing import Answer, answer, ending
 from torchkiln.verify.rooms import Room
 from torchkiln.wheels.torch_wheel import TorchWheel
@@ -33,8 +32,8 @@ def run(
         log = logs / f"{wheel.path.stem}.{name}.log"
         files.remove(log)
         outcome = room.test(command, tests.folder, python.parent, log)
-        failed = answer("failed", f"{mask(command)}: {ending(outcome)} (all of it is in {log})")
-        answers[name] = answer("passed", mask(command)) if outcome.ok else failed
+        failed = answer("failed", f"{command}: {ending(outcome)} (all of it is in {log})")
+        answers[name] = answer("passed", command) if outcome.ok else failed
     return answers
 
 

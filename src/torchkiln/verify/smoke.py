@@ -55,6 +55,10 @@ class Trial:
     tests: TestConfig = field(default_factory=TestConfig)
 
 
+def check_ids(tests: TestConfig) -> tuple[str, ...]:
+    return (*CHECKS, *own_tests.ids(tests))
+
+
 def smoke(
     wheel: TorchWheel, trial: Trial, workspace: Workspace, logs: Path | None = None
 ) -> tuple[list[Check], list[Finding]]:
@@ -79,11 +83,8 @@ def smoke(
             reason = f"pip could not install it: {own_tests.pip_error(installation.tail)}"
             answers = {"import": answer("failed", reason)}
     not_run = answer("skipped", "torch does not import")
-    checks = [
-        Check(name, each["status"], each["reason"], wheel.target.name, str(wheel.path))
-        for name in [*CHECKS, *(own_tests.ids(trial.tests) if logs else [])]
-        for each in [answers.get(name, not_run)]
-    ]
+    names = check_ids(trial.tests) if logs else CHECKS
+    checks = judge.as_checks({name: answers.get(name, not_run) for name in names}, wheel)
     return checks, [*finder.findings, *judge.failures(checks), *judge.doubts(answers)]
 
 

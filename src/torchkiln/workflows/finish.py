@@ -24,11 +24,11 @@ from torchkiln.workflows.result import Result
 from torchkiln.workflows.route import Route
 
 
-def require_writable(out: Path) -> None:
+def require_writable(out: Path, flag: str = "--out") -> None:
     existing = next(folder for folder in (out, *out.parents) if folder.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         message = f"Nothing can be written to {out}: {existing} is no folder of yours."
-        raise refusal("out-unusable", message, "Name another folder with --out.")
+        raise refusal("out-unusable", message, f"Name another folder with {flag}.")
 
 
 def repacked(route: Route, material_key: str, facts: Facts, plan: Plan) -> Artifact:

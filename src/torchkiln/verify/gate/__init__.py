@@ -1,0 +1,1 @@
+"""The release gate: what a folder of wheels is held to besides smoke, and the reports."""
