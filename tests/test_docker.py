@@ -16,13 +16,20 @@ import pytest
 import standin as standins
 import wheelkit
 
-from torchkiln.catalog import images
+from torchkiln.builders.engine import Engine, Setting
+from torchkiln.catalog import images, rooms
+from torchkiln.model.arch import Arch
+from torchkiln.model.workspace import Workspace
+from torchkiln.verify.smoke import Trial, smoke
+from torchkiln.wheels.torch_wheel import TorchWheel
 
 pytestmark = pytest.mark.needs("dockerd", "mmdebstrap")
 
 BASE = "localhost/debian:12"
 # Nothing listens there, so a pull fails at once and goes nowhere.
 ABSENT = "127.0.0.1:9/absent:1"
+# The Python that the builder installs anyway.
+TAG = "cp39-cp39-linux_x86_64"
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +45,7 @@ def address(tmp_path_factory):
 def api(address, shared_home, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", address)
     monkeypatch.setattr(images, "bases", lambda torch, cuda: (ABSENT,))
+    monkeypatch.setattr(rooms, "bare_images", lambda glibc: (ABSENT, BASE))
     with docker.APIClient(address) as api:
         yield api
         assert api.containers(all=True) == []
@@ -66,6 +74,47 @@ def test_builds_in_a_container_and_bundles_the_images_libraries(kiln, api, flags
     log = Path(re.search(r"the log is (.*)", run.stderr)[1]).read_text()
     assert f"docker run --rm -it --user={os.getuid()}:" in log
     assert not re.search("^(image|compile|repack):", kiln("build", *flags).ok.stderr, re.MULTILINE)
+    assert run.checks["extension"] == "passed"
+    assert reason(run, "clean-room").endswith(f"a bare container of {BASE}, but for extension")
+
+    with Path("docker.toml").open("a") as config:
+        config.write('[wheel]\nexclude = "libyaml*"\n')
+    assert "the image that it was compiled in" in reason(kiln("build", *flags).ok, "clean-room")
+
+
+def reason(run, id):
+    return next(check["reason"] for check in run.body["checks"] if check["id"] == id)
+
+
+def test_a_bare_container_shows_what_this_machine_hides(kiln, api, tmp_path, monkeypatch):
+    # This machine has it, and so does the folder of conda-forge's Python.
+    init = "import ctypes\nctypes.CDLL('libgomp.so.1')\n"
+    wheel = wheelkit.torch_wheel(tmp_path, {"torch/__init__.py": init}, tag=TAG)
+    run = kiln("smoke", "--wheel", wheel)
+    assert (run.checks["import"], run.checks["clean-room"]) == ("failed", "failed")
+    assert "libgomp.so.1" in reason(run, "import")
+
+    monkeypatch.setattr(rooms, "bare_images", lambda glibc: (ABSENT,))
+    run = kiln("smoke", "--wheel", wheel).ok
+    assert run.checks["clean-room"] == "skipped"
+    assert ABSENT in run.said("clean-room-unavailable")
+    assert "libgomp.so.1" in run.said("library-borrowed")
+
+
+def test_a_crash_or_an_engine_without_gpus_leaves_the_other_checks(api, shared_home, tmp_path):
+    init = "import os\nmm = lambda *_: os.abort()\ntensor = list\n"
+    wheel = wheelkit.torch_wheel(tmp_path, {"torch/__init__.py": init}, cuda="11.7", tag=TAG)
+    trial = Trial(gpus=(Arch(9, 0),))
+    checks, findings = smoke(TorchWheel(wheel), trial, Workspace(shared_home))
+    reasons = {check.id: check.reason for check in checks}
+    assert "SIGABRT" in reasons["matmul"]
+    assert reasons["clean-room"].startswith("the checks ran in a bare container")
+    assert "but for cuda-tensor" in reasons["clean-room"]
+    assert "clean-room-without-gpu" in {finding.id for finding in findings}
+
+
+def test_a_command_that_hangs_is_ended(api):
+    assert Engine().run(Setting(BASE), ["sleep", "600"], timeout=1).code == 128 + signal.SIGKILL
 
 
 def test_auto_takes_the_first_base_that_can_be_had(kiln, api, flags, standin, monkeypatch):

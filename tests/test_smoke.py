@@ -47,6 +47,7 @@ def test_wrong_results_fail_and_a_crash_fails_only_its_own_check(kiln, tmp_path)
     }
     assert "the C++11 ABI in libc10.so" in reasons(run)["cxx-abi"]
     assert "asked for distributed" in reasons(run)["features"]
+    assert "no container engine" in reasons(run)["clean-room"]
     assert "SIGABRT" in reasons(run)["cudnn"]
     assert (run.code, run.checks["import"], run.checks["self-contained"]) == (1, "passed", "passed")
 
