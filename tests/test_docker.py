@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import ssl
 import subprocess
 import sys
@@ -26,8 +27,10 @@ from torchkiln.wheels.torch_wheel import TorchWheel
 pytestmark = pytest.mark.needs("dockerd", "mmdebstrap")
 
 BASE = "localhost/debian:12"
-# Nothing listens there, so a pull fails at once and goes nowhere.
-ABSENT = "127.0.0.1:9/absent:1"
+# A port that we hold and do not listen on, so a pull fails at once and goes nowhere.
+CLOSED = socket.socket()
+CLOSED.bind(("127.0.0.1", 0))
+ABSENT = f"127.0.0.1:{CLOSED.getsockname()[1]}/absent:1"
 # The Python that the builder installs anyway.
 TAG = "cp39-cp39-linux_x86_64"
 
@@ -88,7 +91,7 @@ def reason(run, id):
 
 def test_a_bare_container_shows_what_this_machine_hides(kiln, api, tmp_path, monkeypatch):
     # This machine has it, and so does the folder of conda-forge's Python.
-    init = "import ctypes\nctypes.CDLL('libgomp.so.1')\n"
+    init = "import ctypes\n__version__ = '1.13.1'\nctypes.CDLL('libgomp.so.1')\n"
     wheel = wheelkit.torch_wheel(tmp_path, {"torch/__init__.py": init}, tag=TAG)
     run = kiln("smoke", "--wheel", wheel)
     assert (run.checks["import"], run.checks["clean-room"]) == ("failed", "failed")
@@ -102,7 +105,7 @@ def test_a_bare_container_shows_what_this_machine_hides(kiln, api, tmp_path, mon
 
 
 def test_a_crash_or_an_engine_without_gpus_leaves_the_other_checks(api, shared_home, tmp_path):
-    init = "import os\nmm = lambda *_: os.abort()\ntensor = list\n"
+    init = "import os\n__version__ = '1.13.1'\nmm = lambda *_: os.abort()\ntensor = list\n"
     wheel = wheelkit.torch_wheel(tmp_path, {"torch/__init__.py": init}, cuda="11.7", tag=TAG)
     trial = Trial(gpus=(Arch(9, 0),))
     checks, findings = smoke(TorchWheel(wheel), trial, Workspace(shared_home))

@@ -94,6 +94,7 @@ def test_users_tests_decide_and_each_report_says_so(kiln, tmp_path):
 
     page = in_chromium(report / "report.html", tmp_path / "chromium")
     assert "1 of 2 wheels passed" in page
+    assert ("not tried on a GPU" in page) == (checks_of(run, good)["cuda-tensor"][0] != "passed")
     assert "&lt;img src=x" in page
     assert not re.search(r'<(img|script|link)|href="[^#]|url\(', page)
     grid = dict(re.findall(r"<th>(\w+) <small>[\d.]+</small></th>\s*<td[^>]*>(\w+)<", page))

@@ -28,10 +28,12 @@ class Verdict:
     def has_failed(self) -> bool:
         return any(check.status == "failed" for check in self.checks)
 
+    def has_passed(self, id: str) -> bool:
+        return any((check.id, check.status) == (id, "passed") for check in self.checks)
+
     @property
     def ok(self) -> bool:
-        imports = any((each.id, each.status) == ("import", "passed") for each in self.checks)
-        return imports and not self.has_failed
+        return self.has_passed("import") and not self.has_failed
 
     @property
     def word(self) -> str:
