@@ -13,6 +13,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from fatbinkit import fatbins, gpu_library
 from standin import write
 from wheelkit import PYTHON, TAG, library, torch_wheel
 
@@ -65,14 +66,12 @@ def in_chromium(page, folder):
     return subprocess.check_output([*argv, page.resolve().as_uri()], text=True, timeout=120)
 
 
-@pytest.mark.needs("nvcc", "chromium")
+@pytest.mark.needs("gcc", "chromium")
 def test_users_tests_decide_and_each_report_says_so(kiln, tmp_path):
-    write(
-        tmp_path, {"ours/a.toml": CONFIG, "ours/check.py": CHECK, "k.cu": "__global__ void k() {}"}
-    )
-    argv = ["nvcc", "-c", "-Xcompiler=-fPIC", "-gencode=arch=compute_80,code=[sm_80,compute_80]"]
-    subprocess.run([*argv, "k.cu"], check=True)
-    kernels = {"torch/lib/libtorch_cuda.so": library(tmp_path / "libtorch_cuda.so", needs=["k.o"])}
+    write(tmp_path, {"ours/a.toml": CONFIG, "ours/check.py": CHECK})
+    kernels = {
+        "torch/lib/libtorch_cuda.so": gpu_library(tmp_path / "k.so", fatbins("sm_80 compute_80"))
+    }
     good = native("1.13.1+cu117.acme.1", True, kernels, cuda="11.7")
     bad = native("1.13.1+cpu.acme.1", False)
 
@@ -86,6 +85,7 @@ def test_users_tests_decide_and_each_report_says_so(kiln, tmp_path):
         verdict = json.loads(verdict_file(wheel).read_text())
         assert (verdict["schema"], verdict["wheel"], verdict["ok"]) == (1, wheel.name, ok)
         assert verdict["sha256"] == verdict_file(wheel).stem
+    assert bad.name in kiln("publish", "--out", "index").refused("wheel-not-validated")
     assert json.loads((report / "report.json").read_text()) == run.body
 
     suites = ElementTree.parse(report / "junit.xml").getroot()
@@ -99,6 +99,9 @@ def test_users_tests_decide_and_each_report_says_so(kiln, tmp_path):
     assert not re.search(r'<(img|script|link)|href="[^#]|url\(', page)
     grid = dict(re.findall(r"<th>(\w+) <small>[\d.]+</small></th>\s*<td[^>]*>(\w+)<", page))
     assert (grid["V100"], grid["A100"], grid["H100"]) == ("none", "native", "jit")
+
+    bad.unlink()
+    assert kiln("publish", "--out", "index").ok
 
 
 def test_a_gap_in_the_matrix_fails_only_its_own_release(kiln, tmp_path):

@@ -130,7 +130,9 @@ class Installed:
 
     def glibc(self) -> str:
         """What the environment needs: pip chose the other packages to suit this machine."""
-        binaries = [Binary(path, each, (), frozenset()) for path, each in self.binaries.items()]
+        binaries = [
+            Binary(path, each, None, (), frozenset()) for path, each in self.binaries.items()
+        ]
         needs = [oldest_glibc(self._wheel.target.cpu, binaries) or "0"]
         for file in self.site.glob("*.dist-info/WHEEL"):
             platforms = re.findall(r"manylinux\w+", file.read_text("utf-8", "replace"))
