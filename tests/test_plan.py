@@ -99,12 +99,12 @@ def test_the_driver_moves_the_default_toolkit(plan, tmp_path):
     assert "driver 470" in target["reasons"]["cuda"]
 
 
-def test_another_official_toolkit_is_taken_if_only_that_is_at_hand(plan):
-    assert (
-        plan(commit="v1.13.1", on=replace(WITH_CUDA, toolkits=(toolkit("11.6"),))).ok.target["name"]
-        == "3.9-cu116"
-    )
-    assert plan(on=replace(WITH_CUDA, toolkits=(toolkit("11.6"),))).ok.target["cuda"] == "cpu"
+def test_the_default_toolkit_is_one_that_is_at_hand(plan):
+    on = replace(WITH_CUDA, toolkits=(toolkit("11.6"),))
+    assert plan(commit="v1.13.1", on=on).ok.target["cuda"] == "11.6"
+    # 2.0 was never released for it.
+    assert plan(on=on).ok.target["cuda"] == "cpu"
+    assert plan("--gpu", "V100", on=on).ok.target["cuda"] == "11.6"
 
 
 def test_a_jetson_builds_with_what_its_jetpack_has(plan):

@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 CPU = "cpu"
 
 
+@cache
 def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers of a version: (1, 13, 0) for 1.13.0a0."""
     leading = re.match(r"\d+(\.\d+)*", version)

@@ -9,7 +9,7 @@ from torchkiln.catalog import build as catalog
 from torchkiln.catalog import cuda as cuda_catalog
 from torchkiln.catalog import jetson, releases
 from torchkiln.catalog.limits import library_floors
-from torchkiln.model.arch import spell
+from torchkiln.model.arch import Arch, spell
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan, Recipe
@@ -47,6 +47,11 @@ class GpuChecks:
 
     def _nearest(self, needs: Needs) -> str:
         return nearest_request(needs, self._limits, self._version, self._cuda)
+
+    def _served_cards(self) -> tuple[Arch, ...]:
+        """Those asked for, unless they are refused: then notes on them would only mislead."""
+        is_served = self._toolkit and self._needs.are_met(self._cuda, self._limits.certain)
+        return self._needs.cards if is_served else ()
 
     def _architectures(self, recipe: Recipe) -> Iterator[Finding]:
         archs, local = self._plan.arch, recipe.toolkit
@@ -101,7 +106,7 @@ class GpuChecks:
             yield warning(
                 "driver-too-old", message, self._nearest(replace(self._needs, driver=local))
             )
-        elif self._needs.cards:
+        elif self._served_cards():
             yield info("driver-needed", f"The driver must be {self._plan.reasons['driver']}.")
 
     def _library_versions(self) -> dict[str, str | None]:
@@ -135,7 +140,7 @@ class GpuChecks:
 
     def _triton(self) -> Iterator[Finding]:
         triton, oldest = releases.triton(self._version), library_floors("triton")[0].oldest
-        if triton and (old := [card for card in self._needs.cards if card < oldest]):
+        if triton and (old := [card for card in self._served_cards() if card < oldest]):
             yield info(
                 "library-drops-gpu",
                 f"torch.compile will not work on {spell(old)}: {Requirement(triton).name} needs "

@@ -22,25 +22,21 @@ class Needs:
 
     def archs(self, cuda: str, limits: Limits) -> tuple[Arch, ...]:
         """What to compile. A card that is newer than the toolkit may run an older one's code."""
-        plain = [arch for arch in _usable(cuda, limits) if not arch.suffix]
-        native = [
-            max((arch for arch in plain if arch.runs_natively_on(card)), default=card)
-            for card in self.cards
-        ]
-        return merge([*self.codes, *native])
+        return merge([*self.codes, *(_code_for(card, cuda, limits) for card in self.cards)])
 
     def are_met(self, cuda: str, limits: Limits) -> bool:
-        wanted = {replace(arch, ptx=False) for arch in self.archs(cuda, limits)}
+        toolkit = cuda_catalog.toolkits()[cuda]
         return (
             not limits.broken("cuda", cuda)
-            and wanted <= set(_usable(cuda, limits))
-            and (not self.driver or is_as_new(self.driver, cuda_catalog.toolkits()[cuda].driver))
+            and all(toolkit.covers(a) and not limits.broken_by(a) for a in self.archs(cuda, limits))
+            and (not self.driver or is_as_new(self.driver, toolkit.driver))
         )
 
 
-def _usable(cuda: str, limits: Limits) -> list[Arch]:
+def _code_for(card: Arch, cuda: str, limits: Limits) -> Arch:
     toolkit = cuda_catalog.toolkits().get(cuda)
-    return [arch for arch in toolkit.archs if not limits.broken_by(arch)] if toolkit else []
+    native = [arch for arch in (toolkit.archs if toolkit else ()) if arch.runs_natively_on(card)]
+    return max((a for a in native if not a.suffix and not limits.broken_by(a)), default=card)
 
 
 def is_as_new(driver: str, wanted: str) -> bool:

@@ -33,7 +33,7 @@ def choose_packages(tree: Tree, version: str, target: Target, with_mkl: bool) ->
         kept = [bound for bound in bounds if _can_be_met(bound & asked & floor)]
         own[name] = SpecifierSet(",".join(map(str, kept))) & asked
         own[name] &= floor if kept != bounds else ""
-    return tuple(f"{name}{_tightest(own[name])}" for name in sorted(own))
+    return tuple(f"{name}{tightest(own[name])}" for name in sorted(own))
 
 
 def _by_name(requirements: Iterable[str], target: Target) -> dict[str, SpecifierSet]:
@@ -55,7 +55,7 @@ def _can_be_met(versions: SpecifierSet) -> bool:
     return any(versions.contains(sample) for sample in _samples(versions))
 
 
-def _tightest(versions: SpecifierSet) -> SpecifierSet:
+def tightest(versions: SpecifierSet) -> SpecifierSet:
     """`<2,<1.16` says no more than `<1.16`."""
     samples, bounds = _samples(versions), sorted(map(str, versions))
     allowed = list(versions.filter(samples))

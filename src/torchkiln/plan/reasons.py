@@ -1,5 +1,7 @@
 """Why the era gave a plan what it has, in words."""
 
+from packaging.specifiers import SpecifierSet
+
 from torchkiln.catalog import build as catalog
 from torchkiln.catalog import cuda as cuda_catalog
 from torchkiln.catalog import releases
@@ -8,6 +10,7 @@ from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.target import Target
 from torchkiln.plan import era, limits
+from torchkiln.plan.packages import tightest
 from torchkiln.plan.version import base_version
 
 _SHOWN_LIMITS = ("python", "cmake", "c++", "gcc", "cuda", "cudnn")
@@ -33,7 +36,9 @@ def of_compile(config: Config, facts: Facts, target: Target) -> dict[str, str]:
     abi = "C++11" if era.has_cxx11_abi(config, facts) else "pre-C++11"
     per_job = catalog.job_memory(version, target.cuda) / 2**30
     return {
-        "limits": " ".join(f"{tool}{text}" for tool, text in ranges.items() if text)
+        "limits": " ".join(
+            f"{tool}{tightest(SpecifierSet(text))}" for tool, text in ranges.items() if text
+        )
         or "none known",
         "abi": f"{abi}: "
         + ("that of the official wheel" if config.build.cxx11_abi is None else "as asked"),

@@ -10,7 +10,7 @@ from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import CPU, Target, minor, numbers
 from torchkiln.plan import limits, route
-from torchkiln.plan.needs import Needs, toolkits_for
+from torchkiln.plan.needs import Needs, by_distance, toolkits_for
 from torchkiln.plan.recipe import can_supply
 from torchkiln.plan.version import base_version
 
@@ -133,6 +133,10 @@ def _default_cuda(
         return not is_grafted, not _is_at_hand(config, facts, needs, target), not has_own_code
 
     cuda = min(fitting, key=drawbacks)
+    if drawbacks(cuda)[1] and _cuda_was_asked_for(config, facts):
+        # It may not become cpu, so a toolkit that was never official is better than none.
+        others = (other for other in by_distance(usual) if needs.are_met(other, allowed))
+        cuda = next((other for other in others if not drawbacks(other)[1]), cuda)
     if cuda == usual:
         return cuda, f"that of the official wheels of PyTorch {series.minor}"
     if allowed.broken("cuda", usual):
