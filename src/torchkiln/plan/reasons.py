@@ -36,9 +36,7 @@ def of_compile(config: Config, facts: Facts, target: Target) -> dict[str, str]:
     abi = "C++11" if era.has_cxx11_abi(config, facts) else "pre-C++11"
     per_job = catalog.job_memory(version, target.cuda) / 2**30
     return {
-        "limits": " ".join(
-            f"{tool}{tightest(SpecifierSet(text))}" for tool, text in ranges.items() if text
-        )
+        "limits": " ".join(tool + _floor_first(text) for tool, text in ranges.items() if text)
         or "none known",
         "abi": f"{abi}: "
         + ("that of the official wheel" if config.build.cxx11_abi is None else "as asked"),
@@ -51,6 +49,10 @@ def of_compile(config: Config, facts: Facts, target: Target) -> dict[str, str]:
         if config.build.jobs
         else f"{machine.cores} cores, and {machine.memory / 2**30:.0f} GiB at {per_job:g} a job",
     }
+
+
+def _floor_first(versions: str) -> str:
+    return ",".join(sorted(map(str, tightest(SpecifierSet(versions))), reverse=True))
 
 
 def of_driver(cuda: str, cards: tuple[Arch, ...]) -> str | None:
