@@ -114,6 +114,13 @@ def test_what_each_era_is_spared(plan):
     assert script == "-DUSE_MPI=0 -DUSE_NUMA=0 -DBLAS=MKL"
 
 
+def test_a_commit_of_march_2024_predates_numpy_2(plan, tmp_path):
+    standin = generate(tmp_path / "upstream", "2.3.0")
+    source = ["--source", standin.url, *CPU]
+    assert "numpy<2" in plan(*source, commit="main").ok.target["build_requires"]
+    assert "numpy>=2" in plan(*source, commit="v2.3.0").ok.target["build_requires"]
+
+
 def test_static_flags_follow_the_era(plan):
     def static(commit, *flags):
         env = plan(*flags, "--image", "any", commit=commit, on=WITH_DOCKER).ok.target["env"]

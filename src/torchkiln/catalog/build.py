@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from packaging.version import Version
+
 from torchkiln.catalog.rows import Row, applying, load
 from torchkiln.model.target import CPU, numbers
 
 Change = Literal[
     "cxx11-abi",
     "numpy2",
+    "numpy2-on-main",
     "build-backend",
     "forwarding",
     "no-prefix-gone",
@@ -40,13 +43,18 @@ def has_cxx11_abi(version: str) -> bool:
     return has("cxx11-abi", version)
 
 
+def _has_numpy2(version: str) -> bool:
+    return has("numpy2-on-main" if Version(version).is_prerelease else "numpy2", version)
+
+
 def numpy_requirement(version: str) -> str:
     """The NumPy that goes with a wheel of this version."""
-    return "numpy" if has("numpy2", version) else "numpy<2"
+    return "numpy" if _has_numpy2(version) else "numpy<2"
 
 
 def requires(torch: str, cuda: str) -> list[str]:
-    return [row["requirement"] for row in _rows("packages", "requires", torch, cuda)]
+    rows = _rows("packages", "requires", torch, cuda)
+    return [row["requirement"] for row in rows if row.get("numpy2") in (None, _has_numpy2(torch))]
 
 
 def mkl_requires(torch: str) -> list[str]:
