@@ -15,6 +15,13 @@ from packaging.specifiers import SpecifierSet
 from standin import write
 from wheelkit import library, names, python, search_paths, text, torch_wheel, unpack
 
+from torchkiln.model.plan import Packing
+from torchkiln.repack.closure import Search
+from torchkiln.repack.shelves import shelves_at
+from torchkiln.repack.wheel import Stamp, repack_wheel
+from torchkiln.support.errors import Failure
+from torchkiln.wheels.torch_wheel import TorchWheel
+
 pytestmark = pytest.mark.needs("gcc", "readelf", "unzip")
 
 ASK = "import torch; print(torch.lib.answers())"
@@ -291,3 +298,18 @@ def test_files_below_data_are_repacked_where_they_are_installed(kiln, tmp_path):
 def test_a_rocm_wheel_is_not_relabelled_as_cpu(kiln, tmp_path):
     wheel = torch_wheel(tmp_path, {"torch/version.py": "cuda = None\nhip = '5.4'\n"})
     kiln("repack", "--wheel", wheel).refused("not-supported")
+
+
+def test_a_static_build_that_still_needs_cublas_fails(kit, tmp_path):
+    raw, toolkit = kit
+    search, packing = Search(shelves_at(toolkit)), Packing("static")
+    with pytest.raises(Failure) as caught:
+        repack_wheel(TorchWheel(raw), search, packing, Stamp(), tmp_path / "out", {})
+    assert "torch/lib/libtorch_cuda.so needs libcublas.so.11" in caught.value.findings[0].evidence
+    assert not list(tmp_path.glob("out/*"))
+
+    # cuDNN may need cuBLAS: only torch's own files count.
+    cuda = library(tmp_path / "libtorch_cuda.so", needs=[toolkit / "lib64" / "libcudnn.so.8"])
+    linked_in = torch_wheel(tmp_path, {"torch/lib/libtorch_cuda.so": cuda}, cuda="11.7")
+    made = repack_wheel(TorchWheel(linked_in), search, packing, Stamp(), tmp_path / "out", {})
+    assert "torch/lib/libcudnn.so.8" in names(made.artifact.path)

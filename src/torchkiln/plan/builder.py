@@ -29,6 +29,9 @@ def choose_builder(config: Config, facts: Facts, target: Target) -> tuple[Builde
 def can_supply(config: Config, facts: Facts, target: Target) -> bool:
     """Whether the builder that would be chosen has the target's CUDA."""
     name = choose_builder(config, facts, target)[0]
+    if name == "host":
+        # A compiler that does not suit is for preflight to name.
+        return not target.has_cuda or bool(host.find_toolkit(config, facts.machine, target.cuda))
     return name == "docker" or not obstacle(name, config, facts, target)
 
 
@@ -40,4 +43,6 @@ def obstacle(name: BuilderName, config: Config, facts: Facts, target: Target) ->
         return conda.obstacle(config, facts, target)
     if target.has_cuda and not host.find_toolkit(config, facts.machine, target.cuda):
         return f"this machine has no CUDA {target.cuda} toolkit"
-    return None
+    toolkit = host.find_toolkit(config, facts.machine, target.cuda)
+    compiler = host.find_compiler(facts.machine, toolkit)
+    return None if compiler and host.suits(compiler, toolkit) else "no g++ here suits it"
