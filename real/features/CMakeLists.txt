@@ -4,6 +4,7 @@ project(Features C CXX)
 set(CMAKE_CXX_STANDARD 17)
 list(APPEND CMAKE_MODULE_PATH ${TORCH}/cmake/Modules)
 
+option(USE_STATIC_MKL "" OFF)
 foreach(feature CUDNN CUSPARSELT NVRTC)
   set(CAFFE2_USE_${feature} ON)
 endforeach()

@@ -30,6 +30,6 @@ def find_compiler(machine: Machine, toolkit: Toolkit | None) -> Compiler | None:
 
 
 def toolkit_at(home: object) -> dict[str, str]:
-    # All three, or CMake finds another toolkit that the machine has.
-    names = {"CUDA_HOME": "", "CUDA_TOOLKIT_ROOT_DIR": "", "CUDACXX": "/bin/nvcc"}
+    # setup.py, PyTorch's FindCUDA and CMake itself each read another, and else take any toolkit.
+    names = {"CUDA_HOME": "", "CUDA_PATH": "", "CUDA_TOOLKIT_ROOT_DIR": "", "CUDACXX": "/bin/nvcc"}
     return {name: f"{home}{rest}" for name, rest in names.items()}
