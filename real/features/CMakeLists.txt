@@ -5,9 +5,7 @@ set(CMAKE_CXX_STANDARD 17)
 list(APPEND CMAKE_MODULE_PATH ${TORCH}/cmake/Modules)
 
 option(USE_STATIC_MKL "" OFF)
-foreach(feature CUDNN CUSPARSELT NVRTC)
-  set(CAFFE2_USE_${feature} ON)
-endforeach()
+set(CAFFE2_USE_CUDNN ON)
 include(${TORCH}/cmake/public/utils.cmake)
 include(${TORCH}/cmake/public/cuda.cmake)
 foreach(package MKL MAGMA NCCL OpenMP)
@@ -18,7 +16,7 @@ add_executable(features features.cu)
 set_target_properties(features PROPERTIES CUDA_ARCHITECTURES 80)
 target_include_directories(features PRIVATE ${MKL_INCLUDE_DIR} ${NCCL_INCLUDE_DIRS})
 target_link_libraries(
-  features PRIVATE torch::cudart caffe2::cublas caffe2::cufft caffe2::curand caffe2::nvrtc
-  torch::cudnn torch::cusparselt torch::magma CUDA::cusparse CUDA::cusolver CUDA::cupti
+  features PRIVATE torch::cudart caffe2::cublas caffe2::cufft caffe2::curand CUDA::nvrtc
+  torch::cudnn torch::magma CUDA::cusparse CUDA::cusolver CUDA::cupti
   ${NCCL_LIBRARIES} ${MKL_LIBRARIES} ${OpenMP_CXX_LIBRARIES}
 )

@@ -7,7 +7,6 @@
 #include <curand.h>
 #include <cusolverDn.h>
 #include <cusparse.h>
-#include <cusparseLt.h>
 #include <magma_v2.h>
 #include <mkl_cblas.h>
 #include <nccl.h>
@@ -31,7 +30,6 @@ int main() {
   say("cuRAND", !curandGetVersion(&value), value);
   say("cuSOLVER", !cusolverGetVersion(&value), value);
   say("cuSPARSE", !cusparseGetProperty(MAJOR_VERSION, &value), value);
-  say("cuSPARSELt", !cusparseLtGetProperty(MINOR_VERSION, &value), value);
   say("NCCL", !ncclGetVersion(&value), value);
   say("CUPTI", !cuptiGetVersion(reinterpret_cast<uint32_t*>(&value)), value);
   say("cuDNN", cudnnGetVersion() == CUDNN_VERSION, CUDNN_VERSION);
