@@ -16,7 +16,7 @@ add_executable(features features.cu)
 set_target_properties(features PROPERTIES CUDA_ARCHITECTURES 80)
 target_include_directories(features PRIVATE ${MKL_INCLUDE_DIR} ${NCCL_INCLUDE_DIRS})
 target_link_libraries(
-  features PRIVATE torch::cudart caffe2::cublas caffe2::cufft caffe2::curand CUDA::nvrtc
+  features PRIVATE torch::cudart caffe2::cublas caffe2::cufft caffe2::curand ${CUDA_nvrtc_LIBRARY}
   torch::cudnn torch::magma CUDA::cusparse CUDA::cusolver CUDA::cupti
   ${NCCL_LIBRARIES} ${MKL_LIBRARIES} ${OpenMP_CXX_LIBRARIES}
 )

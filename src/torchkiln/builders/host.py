@@ -1,5 +1,7 @@
 """Builds with this machine's own compilers, in a private Python environment."""
 
+import os
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -43,6 +45,12 @@ class HostBuilder(machine.LocalLibraries):
             on_line=on_line,
             record=self._record,
         )
+
+    def open_shell(self) -> None:
+        recipe = self._recipe
+        recipe.tree.home.mkdir(exist_ok=True)
+        env = recipe.env | {"TERM": os.environ.get("TERM", "dumb")}
+        subprocess.call(toolchain.SHELL, cwd=recipe.tree.source, env=env)
 
     def end_leftovers(self) -> int:
         return process.end_recorded(self._record, self._recipe.tree.root)

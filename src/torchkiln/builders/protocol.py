@@ -28,6 +28,9 @@ class Builder(Libraries, Protocol):
     ) -> Outcome:
         """Runs the build's Python in the tree, with the plan's variables and `env` over them."""
 
+    def open_shell(self) -> None:
+        """Gives the user's terminal to a shell in the tree, until they leave it."""
+
     def end_leftovers(self) -> int:
         """Ends what a killed run left working in the tree, and counts it."""
 

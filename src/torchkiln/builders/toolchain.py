@@ -8,6 +8,8 @@ from torchkiln.model.plan import Plan, Recipe
 from torchkiln.support.errors import refusal
 from torchkiln.support.process import Outcome
 
+# Without start-up files, which would change the variables.
+SHELL = ("bash", "--norc", "--noprofile")
 TOOLKIT_LIBRARIES = ("lib64", "lib", "extras/CUPTI/lib64")
 
 

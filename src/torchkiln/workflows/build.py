@@ -68,6 +68,16 @@ def prepare_builders(config: Config, workspace: Workspace, result: Result) -> No
         result.outputs[plan.target.name] = str(plan.recipe.environment)
 
 
+def open_shell(config: Config, workspace: Workspace, result: Result) -> None:
+    if max(len(config.matrix.python), len(config.matrix.cuda)) > 1:
+        raise refusal("usage", "A shell is for one target.", "Give one --python and one --cuda.")
+    [(plan, route)] = _compile_routes(config, workspace, result)
+    assert plan.recipe
+    command = " ".join(["python", *plan.recipe.command, "dist"])
+    events.step("shell", f"`{command}` builds. The next build discards edits: save them as a patch")
+    route.open_shell()
+
+
 def compile_only(config: Config, workspace: Workspace, result: Result) -> None:
     routes = _compile_routes(config, workspace, result)
     for _, route in routes:

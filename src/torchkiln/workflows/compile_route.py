@@ -1,6 +1,8 @@
 """The compile route: from the assembled source to a raw wheel."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from torchkiln.builders.choose import builder_for
@@ -53,7 +55,21 @@ class CompileRoute:
     def library_folders(self) -> list[Path]:
         return [] if self._recipe.container else self.builder.library_folders()
 
+    def open_shell(self) -> None:
+        self.builder.prepare()
+        with self._checked_out() as state:
+            # What is run by hand may configure the tree in any way.
+            state.configured = None
+            state.save()
+            self.builder.open_shell()
+
     def _compile(self, folder: Path) -> store.Stored:
+        with self._checked_out() as state:
+            wheel = compile_wheel(self._plan, self._recipe, self.builder, state)
+            return store.Stored(Path(shutil.move(wheel, folder)))
+
+    @contextmanager
+    def _checked_out(self) -> Iterator[TreeState]:
         tree = self._recipe.tree
         with files.locked(tree.root):
             tree.source.mkdir(parents=True, exist_ok=True)
@@ -68,8 +84,7 @@ class CompileRoute:
                 files.remove(tree.build)
                 state.builder, state.configured = self.builder.identity(), None
             self._bring_up_to_date(state)
-            wheel = compile_wheel(self._plan, self._recipe, self.builder, state)
-            return store.Stored(Path(shutil.move(wheel, folder)))
+            yield state
 
     def _bring_up_to_date(self, state: TreeState) -> None:
         source = self._recipe.tree.source
