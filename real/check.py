@@ -3,6 +3,7 @@
 Usage: check.py quilt       Debian's patches for 2.6.0 give the same tree here as with quilt
        check.py room WHEEL  the real-cpu wheel passes smoke and PyTorch's own tests in a root
                             folder that has none of the libraries it was built against
+       check.py libtorch WHEEL  a program builds with CMake against the wheel's LibTorch, and runs
 """
 
 import json
@@ -112,6 +113,15 @@ def passes_in_a_bare_root(scratch: Path, wheel: Path) -> None:
         run(*room, "env", "-C", shared / "source/test", shared / "env/bin/python", f"{test}.py")
 
 
+def program_runs_against_libtorch(scratch: Path, wheel: Path) -> None:
+    run("torchkiln", "libtorch", "--wheel", wheel, "--out", scratch)
+    run("unzip", "-q", next(scratch.glob("*.zip")), "-d", scratch)
+    build, prefix = scratch / "build", f"-DCMAKE_PREFIX_PATH={scratch}/libtorch"
+    run("cmake", "-S", PROJECT / "real" / "libtorch", "-B", build, prefix)
+    run("cmake", "--build", build)
+    run(build / "gradient")
+
+
 if __name__ == "__main__":
     debian.get_archives()
     with tempfile.TemporaryDirectory() as folder:
@@ -120,5 +130,7 @@ if __name__ == "__main__":
                 same_tree_as_quilt(Path(folder))
             case ["room", path]:
                 passes_in_a_bare_root(Path(folder), Path(path).resolve())
+            case ["libtorch", path]:
+                program_runs_against_libtorch(Path(folder), Path(path).resolve())
             case _:
                 sys.exit(__doc__)

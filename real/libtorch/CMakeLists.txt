@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.18)
+project(Gradient CXX)
+find_package(Torch REQUIRED)
+add_executable(gradient gradient.cpp)
+target_link_libraries(gradient ${TORCH_LIBRARIES})
