@@ -2,12 +2,8 @@
 
 import json
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from docker.errors import APIError, ImageNotFound
 
 from torchkiln.builders.engine import Engine, engine_calls
 from torchkiln.catalog import images
@@ -58,12 +54,10 @@ def prepare_image(
         folder.mkdir(exist_ok=True)
         for name, content in context.items():
             (folder / name).write_bytes(content)
-        if not _find(engine, tag):
+        if not engine.find(tag):
             events.step("image", f"building {tag} from {folder / 'Dockerfile'}")
             _build(engine, container, folder, tag)
-    described = engine.api.inspect_image(tag)
-    env = dict(line.partition("=")[::2] for line in described["Config"].get("Env") or [])
-    return Image(described["Id"], env)
+    return Image(engine.api.inspect_image(tag)["Id"], engine.image_env(tag))
 
 
 def _dockerfile(base: str, container: Container, has_ca: bool) -> str:
@@ -83,19 +77,12 @@ def _script(container: Container, has_ca: bool) -> str:
     )
 
 
-def _find(engine: Engine, name: str) -> str | None:
-    try:
-        return str(engine.api.inspect_image(name)["Id"])
-    except ImageNotFound:
-        return None
-
-
 def _base(engine: Engine, names: tuple[str, ...]) -> tuple[str, str]:
     # One that is here wins over a better one that is not: builds may depend on it.
     problems: list[str] = []
-    for name in sorted(names, key=lambda name: not _find(engine, name)):
-        errors = [] if _find(engine, name) else _pull(engine, name)
-        if not errors and (found := _find(engine, name)):
+    for name in sorted(names, key=lambda name: not engine.find(name)):
+        errors = [] if engine.find(name) else engine.pull(name)
+        if not errors and (found := engine.find(name)):
             if name != names[0]:
                 message = f"The base image is {name}, since the engine does not have {names[0]}."
                 events.report(warning("image-replaced", message, evidence=problems))
@@ -107,28 +94,6 @@ def _base(engine: Engine, names: tuple[str, ...]) -> tuple[str, str]:
         "Check the name and the network, name another with --image, or use --builder host.",
         problems,
     )
-
-
-def _pull(engine: Engine, name: str) -> list[str]:
-    events.step("image", f"pulling {name}")
-    try:
-        return _errors(engine.api.pull(name, stream=True, decode=True))
-    except APIError as problem:
-        return [str(problem.explanation)]
-
-
-def _errors(messages: Iterable[dict[str, Any]]) -> list[str]:
-    """A failed pull raises nothing: its error is one of the messages."""
-    layers: dict[str, tuple[int, int]] = {}
-    for message in messages:
-        if "error" in message:
-            return [message["error"]]
-        detail = message.get("progressDetail") or {}
-        if message.get("status") == "Downloading" and "total" in detail:
-            layers[message["id"]] = detail.get("current", 0), detail["total"]
-            done, total = map(sum, zip(*layers.values(), strict=True))
-            events.progress("pulling", done, total, "bytes")
-    return []
 
 
 def _build(engine: Engine, container: Container, folder: Path, tag: str) -> None:

@@ -99,7 +99,7 @@ repack = _task(
 )
 smoke = _task(
     "smoke",
-    ("wheel", "arch", "require-gpu"),
+    ("wheel", "arch", "require-gpu", "config"),
     "Install a wheel in a fresh environment and try it.",
     "--wheel dist/torch-2.0.0+cu117.acme.1-cp39-cp39-manylinux_2_17_x86_64.whl --require-gpu",
 )

@@ -135,7 +135,7 @@ def _finish(
         folders = tuple(route.library_folders()) if leaves_out else ()
         finish.smoked(
             wheel,
-            Trial(plan.arch, delivery.require_gpu, facts.machine.gpus, folders),
+            Trial(plan.arch, delivery.require_gpu, facts.machine.gpus, folders, config.test),
             facts,
             result,
         )

@@ -53,7 +53,7 @@ class CompileRoute:
         return Material(TorchWheel(self.raw_wheel()), search, record, self._facts.source.commit)
 
     def library_folders(self) -> list[Path]:
-        return [] if self._recipe.container else self.builder.library_folders()
+        return self.builder.library_folders()
 
     def open_shell(self) -> None:
         self.builder.prepare()

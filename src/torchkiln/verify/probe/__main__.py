@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """Usage: python -m probe SPEC RESULTS CHECK...
 
 One JSON line per check is appended to RESULTS as soon as it is known, so that the caller can tell

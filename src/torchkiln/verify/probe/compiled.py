@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """The checks that need a compiler."""
 
 import ctypes

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """What torch says of itself, and what it computes without a GPU."""
 
 import os

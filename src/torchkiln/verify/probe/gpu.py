@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """What torch computes on a GPU, each of NVIDIA's libraries in turn. The CPU gives the answers."""
 
 import copy

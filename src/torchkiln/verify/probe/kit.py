@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """What the checks share. A check returns why it passed, or raises."""
 
 import importlib

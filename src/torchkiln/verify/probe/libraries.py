@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """The libraries that torch loads late, or that others load by name. None of it needs a GPU."""
 
 import ctypes
