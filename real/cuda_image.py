@@ -1,5 +1,5 @@
-"""Makes the base image of `nox -s real-cuda` without a registry: Debian 12, with CUDA 11.8 from its
-non-free packages laid out in /usr/local/cuda as NVIDIA's images have it. It needs root.
+"""Makes the images of `nox -s real-cuda` without a registry: a bare Debian 12, and one with CUDA
+11.8 from its non-free packages, laid out in /usr/local/cuda as NVIDIA has it. It needs root.
 """
 
 import os
@@ -13,6 +13,7 @@ import debian
 import docker
 
 IMAGE = "localhost/torchkiln-debian-cuda:11.8"
+BARE_IMAGE = "localhost/torchkiln-debian:12"
 # Unpacked rather than installed: their dependencies would bring a driver.
 PACKAGES = """
     nvidia-cuda-toolkit nvidia-cuda-dev libcub-dev libthrust-dev libcu++-dev libnvvm4 libcudart11.0
@@ -61,6 +62,11 @@ def lay_out_toolkit(toolkit: Path, scratch: Path) -> None:
     (toolkit / "bin" / "nvcc.profile").write_text(NVCC_SETTINGS)
 
 
+def import_root(api: docker.APIClient, scratch: Path, image: str) -> None:
+    subprocess.run(["tar", "-cf", scratch / "image.tar", "-C", scratch / "root", "."], check=True)
+    api.import_image(str(scratch / "image.tar"), *image.split(":"))
+
+
 def main() -> None:
     if "DOCKER_HOST" not in os.environ:
         sys.exit("Set DOCKER_HOST to the engine that is to build.")
@@ -70,12 +76,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
         debian.bootstrap(scratch / "root", [])
+        import_root(api, scratch, BARE_IMAGE)
         lay_out_toolkit(scratch / "root/usr/local/cuda", scratch)
         shutil.rmtree(scratch / "unpacked")
-        subprocess.run(
-            ["tar", "-cf", scratch / "image.tar", "-C", scratch / "root", "."], check=True
-        )
-        api.import_image(str(scratch / "image.tar"), *IMAGE.split(":"))
+        import_root(api, scratch, IMAGE)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,9 @@ def isolated(tmp_path, monkeypatch):
     # No test may reach upstream, or the machine's own container engine.
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine.sock")
+    monkeypatch.setenv("TORCHKILN_NVIDIA_MIRROR", f"file://{tmp_path}/no-mirror")
+    # A toolchain is a large download, so only the tests of the conda builder ask for one.
+    monkeypatch.setenv("TORCHKILN_BUILDERS", "docker host")
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """The conda builder, with real toolchains from conda-forge."""
 
 import json
+import re
 import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import standin as standins
@@ -103,3 +106,36 @@ def test_a_package_that_cannot_be_solved_is_refused(kiln, standin, shared_home, 
     monkeypatch.setitem(load("conda"), "packages", [{"specs": ["make ==0.0.1"]}])
     run = kiln("build", *CONDA, *standin.flags, "--cuda", "cpu")
     assert "make" in run.refused("toolchain-unavailable")
+
+
+def test_auto_takes_conda_and_goes_on_to_the_cpu_only_if_no_cuda_was_asked_for(
+    kiln, standin, shared_home, monkeypatch
+):
+    monkeypatch.delenv("TORCHKILN_BUILDERS")
+    flags = [*standin.flags, "--python", "3.9"]
+    target = kiln("plan", *flags).ok.target
+    assert (target["builder"], target["cuda"]) == ("conda", "11.7")
+    assert "no engine answers" in target["reasons"]["builder"]
+    # The tests' NVIDIA mirror has nothing.
+    assert kiln("build", *flags, "--cuda", "11.7").refused("toolchain-unavailable")
+    run = kiln("image", *flags).ok
+    assert {"builder-replaced", "cuda-unavailable"} <= set(run.ids("warning"))
+    assert list(run.body["outputs"]) == ["3.9-cpu"]
+
+
+def test_a_build_stays_with_the_builder_that_it_began_with(kiln, standin, monkeypatch):
+    flags = ["plan", *standin.flags, "--cuda", "cpu"]
+    on_host = kiln(*flags).target
+    monkeypatch.delenv("TORCHKILN_BUILDERS")
+    assert kiln(*flags).target["builder"] == "conda"
+    Path(on_host["env"]["HOME"]).mkdir(parents=True)
+    assert kiln(*flags).target["version"] == on_host["version"]
+    monkeypatch.setenv("TORCHKILN_BUILDERS", "podman")
+    assert "podman" in kiln(*flags).refused("config-invalid")
+
+
+def test_a_shell_has_the_builds_tree_and_tools(standin, shared_home):
+    argv = [Path(sys.executable).with_name("torchkiln"), "shell", *CONDA, *standin.flags]
+    script = "ls setup.py; g++ -dumpversion; python -V"
+    said = subprocess.check_output([*argv, "--cuda", "cpu"], input=script, text=True)
+    assert re.fullmatch(r"setup.py\n9\..*\nPython 3.9.*\n", said)

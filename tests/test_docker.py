@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import pytest
 import standin as standins
 import wheelkit
 
+from torchkiln.builders import machine
 from torchkiln.builders.engine import Engine, Setting
 from torchkiln.catalog import images, rooms
 from torchkiln.model.arch import Arch
@@ -124,9 +126,36 @@ def test_auto_takes_the_first_base_that_can_be_had(kiln, api, flags, standin, mo
     flags = [*flags[:-2], *standin.flags, "--cuda", "cpu"]
     assert kiln("plan", *flags).target["builder"] == "docker"
     assert kiln("plan", *flags, "--env", "CXX=c++").target["builder"] == "host"
-    assert ABSENT in kiln("build", *flags).refused("image-unavailable")
+    assert ABSENT in kiln("build", *flags, "--builder", "docker").refused("image-unavailable")
+    run = kiln("image", *flags).ok
+    assert ABSENT in run.said("builder-replaced")
     monkeypatch.setattr(images, "bases", lambda torch, cuda: (ABSENT, BASE))
     assert BASE in kiln("image", *flags).ok.said("image-replaced")
+
+
+@pytest.mark.needs("nvcc", "docker")
+def test_a_cuda_build_and_a_shell_in_its_container(kiln, api, flags, standin, tmp_path):
+    kiln("image", *flags, *standin.flags, "--cuda", "cpu")
+    toolkit = machine.survey(None, {}).toolkits[0]
+    with tarfile.open(tmp_path / "cuda.tar", "w") as tar:
+        tar.add(toolkit.home, "cuda")
+    holder = api.create_container(api.images("torchkiln-builder")[0]["Id"], "true")
+    with (tmp_path / "cuda.tar").open("rb") as archive:
+        api.put_archive(holder, "/usr/local", archive)
+    api.commit(holder, "localhost/cuda", "devel")
+    api.remove_container(holder)
+
+    standins.write(tmp_path, {"docker.toml": ('packages = ["libyaml-dev"]', "")})
+    new = standins.generate(tmp_path / "upstream", "2.11.0")
+    flags = [*flags[:2], *new.flags, "--image=localhost/cuda:devel", "--python=3.11"]
+    flags += [f"--cuda={toolkit.version}", "--arch=8.0", "--env=USE_CUDNN=0"]
+    run = kiln("build", *flags).ok
+    assert {run.checks[name] for name in ("arch-list", "self-contained", "clean-room")} == {"passed"}
+    assert any(name.startswith("torch/lib/libcudart.so.") for name in wheelkit.names(run.wheel))
+
+    argv = [Path(sys.executable).with_name("torchkiln"), "shell", *flags]
+    said = subprocess.check_output(argv, input="pwd; echo $TORCH_CUDA_ARCH_LIST", text=True)
+    assert said.split() == ["/kiln/tree/pytorch", "8.0"]
 
 
 def test_an_image_without_nvcc_is_refused(kiln, api, flags, standin):
@@ -137,7 +166,7 @@ def test_an_image_without_nvcc_is_refused(kiln, api, flags, standin):
 
 def test_no_engine_is_refused(kiln, standin):
     run = kiln("build", *standin.flags, "--cuda", "cpu", "--builder", "docker", "--image", ABSENT)
-    assert "--builder host" in run.refused("engine-unavailable")
+    assert "--builder conda" in run.refused("engine-unavailable")
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill", "memory"])

@@ -5,6 +5,11 @@ import pytest
 from torchkiln.builders import conda_forge
 
 
+@pytest.fixture(autouse=True)
+def all_builders(isolated, monkeypatch):
+    monkeypatch.delenv("TORCHKILN_BUILDERS")
+
+
 def obstacles(run):
     return {each["cuda"]: each["obstacles"] for each in run.ok.body["abilities"]}
 

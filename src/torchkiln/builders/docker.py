@@ -71,18 +71,14 @@ class DockerBuilder:
     def run_python(
         self, args: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
     ) -> process.Outcome:
-        tree, workspace = self._recipe.tree, self._workspace
-        tree.home.mkdir(exist_ok=True)
-        workspace.compiler_cache.mkdir(parents=True, exist_ok=True)
-        mounts = {
-            IN_CONTAINER.tree: tree.root,
-            IN_CONTAINER.compiler_cache: workspace.compiler_cache,
-        }
-        setting = self._setting(mounts | self._python_mounts())
-        setting = replace(setting, cwd=self._recipe.seen.source, env={**setting.env, **env})
-        with tree.log.open("a", encoding="utf-8") as log:
-            log.write(f"=== {self._engine.command_line(setting, ['python', *args])}\n")
-        return self._engine.run(setting, ["python", *args], tree.log, on_line)
+        setting, log = self._in_tree(), self._recipe.tree.log
+        setting = replace(setting, env={**setting.env, **env})
+        with log.open("a", encoding="utf-8") as sink:
+            sink.write(f"=== {self._engine.command_line(setting, ['python', *args])}\n")
+        return self._engine.run(setting, ["python", *args], log, on_line)
+
+    def open_shell(self) -> None:
+        self._engine.interact(self._in_tree(), toolchain.SHELL)
 
     def end_leftovers(self) -> int:
         return self._engine.remove_orphans()
@@ -128,6 +124,13 @@ class DockerBuilder:
             mounts = mounts | {_CA_BUNDLE: bundle}
             env |= dict.fromkeys(_CA_VARIABLES, str(_CA_BUNDLE))
         return Setting(self._image.id, mounts, env, network=self._container.settings.network)
+
+    def _in_tree(self) -> Setting:
+        tree, cache = self._recipe.tree, self._workspace.compiler_cache
+        tree.home.mkdir(exist_ok=True)
+        cache.mkdir(parents=True, exist_ok=True)
+        mounts = {IN_CONTAINER.tree: tree.root, IN_CONTAINER.compiler_cache: cache}
+        return replace(self._setting(mounts | self._python_mounts()), cwd=self._recipe.seen.source)
 
     def _run_in(self, folder: Path, argv: Sequence[str]) -> process.Outcome:
         return self._engine.run(replace(self._setting({_WORK: folder}), cwd=_WORK), argv)

@@ -3,7 +3,10 @@
 import io
 import os
 import shlex
+import shutil
 import socket
+import subprocess
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -85,7 +88,7 @@ class Engine:
                     if is_denied
                     else "Start Docker, or set DOCKER_HOST"
                 )
-                + ". Or use --builder host.",
+                + ". Or use --builder conda.",
                 [str(problem)],
             ) from None
         # A rootless engine's root is the calling user.
@@ -137,12 +140,28 @@ class Engine:
 
     def command_line(self, setting: Setting, argv: Sequence[str]) -> str:
         """What repeats a step by hand, once any masked secret is put back."""
-        words = ["docker", "run", "--rm", "-it", f"--user={self._user}", f"--workdir={setting.cwd}"]
+        variables = [f"--env={name}={text}" for name, text in mask_env(setting.env).items()]
+        return shlex.join(self._docker_run(setting, ["-it", *variables], argv))
+
+    def interact(self, setting: Setting, argv: Sequence[str]) -> None:
+        """The SDK cannot hand over a terminal, so this takes the `docker` command."""
+        if not shutil.which("docker"):
+            message = "A shell in a container needs the docker command, which is not installed."
+            raise refusal("engine-unavailable", message, "Install Docker's client.")
+        # In a file, since a command line would show their secrets to every user.
+        with tempfile.NamedTemporaryFile("w") as variables:
+            variables.writelines(f"{name}={text}\n" for name, text in setting.env.items())
+            variables.flush()
+            options = ["-it" if os.isatty(0) else "-i", f"--env-file={variables.name}"]
+            options.append(f"--label={_OWNER}={_owner(os.getpid())}")
+            subprocess.call(self._docker_run(setting, options, argv))
+
+    def _docker_run(self, setting: Setting, options: list[str], argv: Sequence[str]) -> list[str]:
+        words = ["docker", "run", "--rm", f"--user={self._user}", f"--workdir={setting.cwd}"]
         words += [f"--network={setting.network}"] if setting.network else []
         words += ["--gpus=all"] * setting.has_gpus
         words += [f"--volume={path}:{place}" for place, path in setting.mounts.items()]
-        words += [f"--env={name}={text}" for name, text in mask_env(setting.env).items()]
-        return shlex.join([*words, "--entrypoint=", setting.image, *argv])
+        return [*words, *options, "--entrypoint=", setting.image, *argv]
 
     @engine_calls()
     def run(

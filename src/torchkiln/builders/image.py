@@ -91,7 +91,7 @@ def _base(engine: Engine, names: tuple[str, ...]) -> tuple[str, str]:
     raise refusal(
         "image-unavailable",
         f"The engine does not have {' or '.join(names)}, and cannot pull it.",
-        "Check the name and the network, name another with --image, or use --builder host.",
+        "Check the name and the network, name another with --image, or use --builder conda.",
         problems,
     )
 

@@ -34,7 +34,7 @@ FLAGS = {
     "offline": Flag("A folder that holds all that the build needs. Not supported yet."),
     "require-gpu": Flag("Fail, rather than skip, a check that finds no GPU.", "switch"),
     "no-smoke": Flag("Deliver the wheel untested, marked unverified.", "switch"),
-    "out": Flag("The folder for the result. Default: dist."),
+    "out": Flag("The folder for the result. Default: dist, but for publish."),
     "wheel": Flag("Any torch wheel."),
     "libs": Flag("A folder or an nvidia-* wheel to take libraries from. Repeats.", "repeats"),
     "against": Flag("A wheel to compare with, or official (the default)."),

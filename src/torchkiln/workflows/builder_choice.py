@@ -1,0 +1,85 @@
+"""What builder `auto` learns from outside the plan: which builders are there, and work."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchkiln.builders.choose import builder_for
+from torchkiln.model.config import Config
+from torchkiln.model.facts import Facts
+from torchkiln.model.plan import BUILDERS, Plan
+from torchkiln.model.results import warning
+from torchkiln.plan.decide import decide
+from torchkiln.support import events
+from torchkiln.support.errors import Refusal, refusal
+
+_ALLOWED = "TORCHKILN_BUILDERS"
+_GONE = ("image-unavailable", "toolchain-unavailable")
+
+
+def with_builders(config: Config, facts: Facts) -> Facts:
+    """Docker is asked only if the answer matters: a graft does without it."""
+    if config.build.builder != "auto" or not any(each.recipe for each in decide(config, facts)[0]):
+        return facts
+    from torchkiln.builders import engine
+
+    barred = barred_builders()
+    machine = replace(facts.machine, has_engine=("docker", None) not in barred and engine.answers())
+    facts = replace(facts, machine=machine, ruled_out=barred)
+    for plan in decide(config, facts)[0]:
+        facts = _where_begun(config, facts, plan)
+    return facts
+
+
+def barred_builders() -> dict[tuple[str, str | None], str]:
+    allowed = os.environ.get(_ALLOWED, "").replace(",", " ").split() or list(BUILDERS)
+    if unknown := set(allowed) - set(BUILDERS):
+        message = f"{_ALLOWED} names {', '.join(sorted(unknown))}, which is no builder."
+        raise refusal("config-invalid", message, f"Name some of {', '.join(BUILDERS)}.")
+    return {(name, None): f"{_ALLOWED} leaves it out" for name in BUILDERS if name not in allowed}
+
+
+def without_a_failing_builder(config: Config, facts: Facts, plans: Sequence[Plan]) -> Facts | None:
+    """Gets each target's image or toolchain. If one is gone and the next builder can serve, gives
+    the facts that lead to that."""
+    if config.build.builder != "auto" or config.build.image:
+        return None
+    for plan in plans:
+        if not plan.recipe:
+            continue
+        try:
+            with events.concerning(plan.target.name):
+                builder_for(plan, plan.recipe, facts.workspace)
+        except Refusal as problem:
+            cause = problem.findings[0]
+            others = _without(facts, plan, "what it needs could not be had")
+            if cause.id not in _GONE or _is_refused(config, others):
+                raise
+            message = f"The {plan.recipe.builder} builder is passed over. {cause.message}"
+            passed_over = warning("builder-replaced", message, cause.fix, cause.evidence)
+            events.report(replace(passed_over, target=plan.target.name))
+            return others
+    return None
+
+
+def _where_begun(config: Config, facts: Facts, plan: Plan) -> Facts:
+    """A build that began with a later builder stays with it, though an earlier one now works."""
+    others = facts
+    while plan.recipe:
+        if plan.recipe.tree.root.exists():
+            return others
+        others = _without(others, plan, "this build began with another")
+        after = [each for each in decide(config, others)[0] if each.target == plan.target]
+        if plan.recipe.builder == BUILDERS[-1] or not after:
+            break
+        plan = after[0]
+    return facts
+
+
+def _without(facts: Facts, plan: Plan, why: str) -> Facts:
+    assert plan.recipe
+    return replace(facts, ruled_out=facts.ruled_out | {(plan.recipe.builder, plan.target.cuda): why})
+
+
+def _is_refused(config: Config, facts: Facts) -> bool:
+    return any(finding.severity == "error" for finding in decide(config, facts)[1])
