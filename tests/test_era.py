@@ -1,13 +1,19 @@
 """The era is read from the tree, and its toolchain, pins and submodules follow from it."""
 
+import json
+import zipfile
 from dataclasses import replace
 
 import pytest
+import wheelkit
 from plankit import PLAIN, WITH_DOCKER, gcc
 from plankit import plan as plan
 from standin import commit, eras, generate, git, write
 
+from torchkiln.builders import pythons
 from torchkiln.catalog.rows import load
+from torchkiln.support import process
+from torchkiln.workflows.settings import workspace
 
 CPU = ["--cuda", "cpu"]
 OLD = replace(PLAIN, compilers=(gcc("7.3.0"),))
@@ -46,10 +52,21 @@ def test_a_tree_of_november_2018(plan, of_2018):
     run("--cuda", "11.7").refused("cuda-unsupported")
 
 
-def test_the_lost_submodules_of_2018_are_skipped(kiln, of_2018):
-    run = kiln("sync-submodules", "--source", of_2018.url)
-    assert (run.checkout / "third_party/fbgemm/CMakeLists.txt").exists()
-    assert run.ids("info") == ["submodule-lost"] * 2
+def test_the_tree_of_2018_builds_with_tools_of_its_time(kiln, of_2018, shared_home, tmp_path):
+    short = git(of_2018.path, "rev-parse", "--short=7", "HEAD")
+    run = kiln("build", "--source", of_2018.url, "--commit", short, *CPU, "--builder", "conda")
+    assert run.wheel.name.startswith(f"torch-1.0.0a0+cpu.g{short}.")
+    assert "-cp37-cp37m-" in run.wheel.name
+    assert run.checks["import"] == run.checks["self-contained"] == "passed"
+    assert json.loads(wheelkit.text(run.wheel, "torchkiln.json"))["toolchain"]["gcc"][0] == "7"
+    assert "nervanagpu is skipped" in run.said("submodule-lost")
+    assert "fbgemm is skipped" in run.said("submodule-lost")
+    zipfile.ZipFile(run.wheel).extractall(tmp_path / "site")
+    python = pythons.interpreter("3.7", workspace())
+    abi = process.run(
+        [python, "-c", "import torch; print(torch._C.cxx11_abi())"], cwd=tmp_path / "site"
+    )
+    assert abi.text == "False"
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,9 @@ def create_environment(base: Path, version: str, folder: Path, workspace: Worksp
     if numbers(version) < (3,):
         return _install(version, folder, workspace)  # It has no venv module.
     outcome = process.run([base, "-m", "venv", folder], env=private_env())
+    if outcome.ok and numbers(version) < (3, 8):
+        # Their own pip refuses a wheel file whose name the user's constraints mention.
+        outcome = pip_install(folder / "bin" / "python", ["pip>=20.3,<22"])
     if not outcome.ok:
         raise refusal(
             "python-unavailable",

@@ -88,6 +88,8 @@ def variables(conda: Conda, target: Target) -> dict[str, str]:
     env = {
         "CC": f"{tools}-gcc",
         "CXX": f"{tools}-g++",
+        # Old Pythons would link torch._C with the machine's gcc, whatever CC says.
+        "LDSHARED": f"{tools}-gcc -pthread -shared",
         "C_INCLUDE_PATH": f"{prefix}/include",
         "CPLUS_INCLUDE_PATH": f"{prefix}/include",
         "LIBRARY_PATH": f"{prefix}/lib",
