@@ -5,10 +5,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from torchkiln.model.config import users_path
+from torchkiln.model.config import Config, users_path
 from torchkiln.source.assemble import Until
 from torchkiln.support.errors import refusal
-from torchkiln.workflows import build, given_wheel, planning, settings
+from torchkiln.workflows import planning, settings
+from torchkiln.workflows.delivery import Delivery
 from torchkiln.workflows.result import Result
 
 Flags = Mapping[str, Any]
@@ -48,13 +49,22 @@ def perform(task: str, flags: Flags, result: Result) -> None:
         return
     config = settings.load_config(flags, here)
     smokes = task != "repack" and "no-smoke" not in flags
-    delivery = build.Delivery(out, smokes, "require-gpu" in flags)
+    delivery = Delivery(out, smokes, "require-gpu" in flags)
     if task in _SOURCE_STAGES:
         planning.prepare_source(config, workspace, result, _SOURCE_STAGES[task], task == "tag")
     elif task == "plan":
         delivery.require_possible()
         planning.plan(config, workspace, result)
-    elif task == "image":
+    else:
+        _build(task, config, delivery, result)
+
+
+def _build(task: str, config: Config, delivery: Delivery, result: Result) -> None:
+    # Late, here and below: these take longer to import than a plan takes to make.
+    from torchkiln.workflows import build
+
+    workspace = settings.workspace()
+    if task == "image":
         build.prepare_builders(config, workspace, result)
     elif task == "compile":
         build.compile_only(config, workspace, result)
@@ -63,6 +73,8 @@ def perform(task: str, flags: Flags, result: Result) -> None:
 
 
 def _on_given_wheel(task: str, flags: Flags, out: Path, result: Result) -> None:
+    from torchkiln.workflows import given_wheel
+
     if "wheel" not in flags:
         raise refusal("usage", f"{task} needs a wheel to work on.", "Name it with --wheel FILE.")
     wheel, libs = _path(flags["wheel"]), [_path(each) for each in flags.get("libs", [])]

@@ -1,7 +1,6 @@
 """The main job: from a config to tested wheels, or as far as a stage task asks."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from torchkiln.catalog.build import numpy_requirement
 from torchkiln.model.config import Config
@@ -16,23 +15,11 @@ from torchkiln.verify.smoke import CHECKS, Trial
 from torchkiln.wheels.torch_wheel import reading_wheels
 from torchkiln.workflows import finish, pins, planning, settings
 from torchkiln.workflows.compile_route import CompileRoute
+from torchkiln.workflows.delivery import Delivery
 from torchkiln.workflows.diagnosis import with_causes
 from torchkiln.workflows.graft_route import GraftRoute
 from torchkiln.workflows.result import Result
 from torchkiln.workflows.route import Route
-
-
-@dataclass(frozen=True)
-class Delivery:
-    out: Path
-    smoke: bool = True
-    require_gpu: bool = False
-
-    def require_possible(self) -> None:
-        finish.require_writable(self.out)
-        if self.require_gpu and not self.smoke:
-            message = "--require-gpu asks for a check that --no-smoke leaves out."
-            raise refusal("flags-conflict", message, "Give only one of them.")
 
 
 def build(config: Config, workspace: Workspace, delivery: Delivery, result: Result) -> None:

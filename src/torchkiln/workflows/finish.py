@@ -15,20 +15,13 @@ from torchkiln.model.results import Artifact, Check, Finding, error
 from torchkiln.repack import provenance
 from torchkiln.repack.wheel import Stamp, repack_wheel
 from torchkiln.support import events, files, store
-from torchkiln.support.errors import Failure, refusal
+from torchkiln.support.errors import Failure
 from torchkiln.verify.clean_room import has_engine
 from torchkiln.verify.probing import probe_files
 from torchkiln.verify.smoke import Trial, smoke
 from torchkiln.wheels.torch_wheel import TorchWheel
 from torchkiln.workflows.result import Result
 from torchkiln.workflows.route import Route
-
-
-def require_writable(out: Path, flag: str = "--out") -> None:
-    existing = next(folder for folder in (out, *out.parents) if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        message = f"Nothing can be written to {out}: {existing} is no folder of yours."
-        raise refusal("out-unusable", message, f"Name another folder with {flag}.")
 
 
 def repacked(route: Route, material_key: str, facts: Facts, plan: Plan) -> Artifact:

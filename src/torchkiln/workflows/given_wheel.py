@@ -17,7 +17,7 @@ from torchkiln.support import events
 from torchkiln.support.errors import Failure, refusal
 from torchkiln.verify import smoke as smoking
 from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
-from torchkiln.workflows.finish import require_writable
+from torchkiln.workflows.delivery import require_writable
 from torchkiln.workflows.result import Result
 
 

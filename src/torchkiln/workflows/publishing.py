@@ -10,7 +10,7 @@ from torchkiln.publish.install import Install, install_lines
 from torchkiln.support import events, files
 from torchkiln.support.errors import Refusal, refusal
 from torchkiln.wheels.torch_wheel import reading_wheels
-from torchkiln.workflows.finish import require_writable
+from torchkiln.workflows.delivery import require_writable
 
 
 @dataclass(frozen=True)

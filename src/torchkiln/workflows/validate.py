@@ -21,7 +21,7 @@ from torchkiln.verify.gate.verdict import Verdict, passed_before, record
 from torchkiln.verify.probing import answer
 from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
 from torchkiln.workflows import examine
-from torchkiln.workflows.finish import require_writable
+from torchkiln.workflows.delivery import require_writable
 
 _THIS_MACHINE = "local"
 
