@@ -94,7 +94,7 @@ REPORTS = {
     "large library": ("link-too-large", "compress-all", LINKING, "crti.S:(.init+0x7): relocation truncated to fit: R_X86_64_REX_GOTPCRELX against symbol"),
     "large, relaxed": ("link-too-large", "fewer arch", LINKING, "/usr/bin/ld: failed to convert GOTPCREL relocation; relink with --no-relax"),
     "large PLT": ("link-too-large", "fewer arch", LINKING, "lib/libtorch_cuda.so: PC-relative offset overflow in PLT entry for `f'"),
-    "script twice": ("configure-stale", "USE_PRIORITIZED_TEXT_FOR_LD", HEALTHY, "FAILED: lib/libc10.so\n: && c++ -T/src/cmake/linker_script.ld -O3 -T/src/cmake/linker_script.ld -shared"),
+    "script twice": ("linker-script-twice", "USE_PRIORITIZED_TEXT_FOR_LD", HEALTHY, "FAILED: lib/libc10.so\n: && c++ -T/src/cmake/linker_script.ld -O3 -T/src/cmake/linker_script.ld -shared"),
     "patchelf": ("library-unloadable", "0.17.2", RUNNING, "OSError: libcudart.so.11.0: ELF load command address/offset not properly aligned"),
     "bundled driver": ("driver-unusable", "bundled", RUNNING, "CUDAError: cuModuleLoadData failed with error: CUDA_ERROR_NOT_INITIALIZED"),
     "no rpath": ("library-missing", "libtorch_python.dylib", "", "ERROR:delocate.libsana:@rpath/libtorch_python.dylib not found:"),

@@ -150,7 +150,9 @@ def test_a_cuda_build_and_a_shell_in_its_container(kiln, api, flags, standin, tm
     flags = [*flags[:2], *new.flags, "--image=localhost/cuda:devel", "--python=3.11"]
     flags += [f"--cuda={toolkit.version}", "--arch=8.0", "--env=USE_CUDNN=0"]
     run = kiln("build", *flags).ok
-    assert {run.checks[name] for name in ("arch-list", "self-contained", "clean-room")} == {"passed"}
+    assert {run.checks[name] for name in ("arch-list", "self-contained", "clean-room")} == {
+        "passed"
+    }
     assert any(name.startswith("torch/lib/libcudart.so.") for name in wheelkit.names(run.wheel))
 
     argv = [Path(sys.executable).with_name("torchkiln"), "shell", *flags]

@@ -1,4 +1,4 @@
-"""Reads the build's output as it comes: progress, the result of configure, the first error."""
+"""Reads the build's output as it comes: progress, and the result of configure."""
 
 import re
 from collections.abc import Callable
@@ -22,9 +22,7 @@ _GIVEN_UP = {
 # Libraries that a build links if it finds them, and that not every tree can be told to leave.
 _STRAYS = ("USE_MPI", "USE_NUMA")
 _CONFIGURED = "-- Build files have been written to: "
-_ERROR = re.compile(r"\berror\b.*:|^CMake Error|^FAILED: |^Traceback|nvcc fatal")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_ERROR_LINES = 14
 
 
 def cmake_cache(build: Path) -> dict[str, str]:
@@ -38,8 +36,6 @@ class Watch:
         self._recipe = recipe
         self._on_configured = on_configured
         self._summary: dict[str, str] = {}
-        self.first_error: list[str] = []
-        self.was_starved = False
 
     def __call__(self, line: str) -> None:
         if step := _NINJA_STEP.match(line):
@@ -57,9 +53,6 @@ class Watch:
         elif line == f"{_CONFIGURED}{self._recipe.seen.build}":
             self._report_strays()
             self.check_features()
-        self.was_starved |= "Killed signal terminated program" in line
-        if len(self.first_error) < _ERROR_LINES and (self.first_error or _starts_error(line)):
-            self.first_error.append(line[:300])
 
     def check_features(self) -> None:
         cache = cmake_cache(self._recipe.tree.build)
@@ -106,10 +99,6 @@ def _require_one_linker_script(flags: str) -> None:
             "Take -T out of LDFLAGS: USE_PRIORITIZED_TEXT_FOR_LD adds it. Or turn that off.",
             [f"CMAKE_SHARED_LINKER_FLAGS={flags}"],
         )
-
-
-def _starts_error(line: str) -> bool:
-    return not line.startswith("-- ") and bool(_ERROR.search(line))
 
 
 def _doing_without(switch: str) -> str:

@@ -148,6 +148,6 @@ class Facts:
     base_wheel: BaseWheel | None
     machine: Machine
     workspace: Workspace
-    # Pairs of a builder and a CUDA version that `auto` must pass over.
-    ruled_out: frozenset[tuple[str, str]] = frozenset()
+    # Why `auto` must pass over a builder: for one CUDA version, or with None for all.
+    ruled_out: dict[tuple[str, str | None], str] = field(default_factory=dict)
     disk: Disk | None = None

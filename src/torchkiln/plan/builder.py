@@ -3,8 +3,8 @@
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import BUILDERS, BuilderName
-from torchkiln.model.target import Target
-from torchkiln.plan import conda, container, host
+from torchkiln.model.target import CPU, Target
+from torchkiln.plan import conda, container, era, host
 
 
 def choose_builder(config: Config, facts: Facts, target: Target) -> tuple[BuilderName, str]:
@@ -16,10 +16,11 @@ def choose_builder(config: Config, facts: Facts, target: Target) -> tuple[Builde
         return "docker", "an image was named"
     if build.cuda_home or "CXX" in build.env:
         return "host", "a toolkit or a compiler of this machine was named"
+    if facts.machine.l4t:
+        return "host", "a Jetson builds with its JetPack"
     passed_over: list[str] = []
     for name in BUILDERS[:-1]:
-        is_out = (name, target.cuda) in facts.ruled_out or name == "conda"
-        why = "it is ruled out" if is_out else obstacle(name, config, facts, target)
+        why = obstacle(name, config, facts, target)
         if not why:
             return name, "; ".join(passed_over) or "the first choice"
         passed_over.append(f"not {name}, since {why}")
@@ -37,6 +38,8 @@ def can_supply(config: Config, facts: Facts, target: Target) -> bool:
 
 def obstacle(name: BuilderName, config: Config, facts: Facts, target: Target) -> str | None:
     """Why a builder cannot serve the target, as far as that is known without trying."""
+    if why := facts.ruled_out.get((name, None)) or facts.ruled_out.get((name, target.cuda)):
+        return why
     if name == "docker":
         return container.obstacle(config, facts, target)
     if name == "conda":
@@ -44,5 +47,5 @@ def obstacle(name: BuilderName, config: Config, facts: Facts, target: Target) ->
     if target.has_cuda and not host.find_toolkit(config, facts.machine, target.cuda):
         return f"this machine has no CUDA {target.cuda} toolkit"
     toolkit = host.find_toolkit(config, facts.machine, target.cuda)
-    compiler = host.find_compiler(facts.machine, toolkit)
+    compiler = host.find_compiler(facts.machine, toolkit, era.gcc_range(config, facts, CPU))
     return None if compiler and host.suits(compiler, toolkit) else "no g++ here suits it"

@@ -14,6 +14,10 @@ def builder_checks(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> 
     if config.build.image and not recipe.container:
         message = f"The {recipe.builder} builder uses no image."
         yield error("flags-conflict", message, "Give only one of them.")
+    if config.build.builder == "auto" and (why := facts.ruled_out.get((recipe.builder, None))):
+        message = f"No builder is left: {recipe.reason}; not {recipe.builder}, since {why}."
+        yield error("toolchain-unavailable", message, "Name one with --builder.")
+        return
     if recipe.conda and (why := conda.obstacle(config, facts, plan.target)):
         yield error(
             "toolchain-unavailable",

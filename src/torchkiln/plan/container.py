@@ -14,13 +14,6 @@ def container_for(config: Config, facts: Facts, cuda: str) -> Container:
     return Container(bases, config.docker, _proxies(config, facts))
 
 
-def choose_container(config: Config, facts: Facts, cuda: str) -> bool:
-    build = config.build
-    is_auto = build.builder == "auto" and not (build.cuda_home or "CXX" in build.env)
-    serves = facts.machine.has_engine and container_for(config, facts, cuda).bases
-    return bool(build.builder == "docker" or build.image or (is_auto and serves))
-
-
 def obstacle(config: Config, facts: Facts, target: Target) -> str | None:
     if not facts.machine.has_engine:
         return "no engine answers"

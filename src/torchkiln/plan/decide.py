@@ -70,7 +70,7 @@ def _plan(config: Config, facts: Facts, matrix: Matrix, target: Target) -> Plan:
         why["driver"] = driver
     recipe = choose_recipe(config, facts, target, archs) if obstacle else None
     if recipe:
-        why |= reasons.of_compile(config, facts, target)
+        why |= reasons.of_compile(config, facts, target) | {"builder": recipe.reason}
     cuda_libs, why["cuda-libs"] = _cuda_libs(config, facts)
     packing = Packing(cuda_libs, config.wheel.exclude, config.wheel.glibc)
     version, tag = choose_version(config, facts, target, _contents(config, facts, recipe))

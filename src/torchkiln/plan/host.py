@@ -23,10 +23,18 @@ def suits(compiler: Compiler, toolkit: Toolkit | None) -> bool:
     return limit is None or numbers(compiler.version)[0] <= limit
 
 
-def find_compiler(machine: Machine, toolkit: Toolkit | None) -> Compiler | None:
-    """The first that nvcc accepts; failing that the default, for preflight to complain of."""
-    suitable = [compiler for compiler in machine.compilers if suits(compiler, toolkit)]
-    return next(iter([*suitable, *machine.compilers]), None)
+def find_compiler(
+    machine: Machine, toolkit: Toolkit | None, of_era: tuple[int, int]
+) -> Compiler | None:
+    """The first that nvcc accepts, of the tree's time if there is one. Failing that the default,
+    for preflight to complain of."""
+
+    def drawbacks(compiler: Compiler) -> tuple[bool, bool]:
+        is_of_era = not compiler.is_gcc or of_era[0] <= numbers(compiler.version)[0] <= of_era[1]
+        is_accepted = suits(compiler, toolkit)
+        return not is_accepted, is_accepted and not is_of_era
+
+    return min(machine.compilers, key=drawbacks, default=None)
 
 
 def toolkit_at(home: object) -> dict[str, str]:

@@ -7,10 +7,9 @@ from torchkiln.model.config import Config
 from torchkiln.model.facts import Compiler, Facts, Toolkit
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, Container, Recipe
-from torchkiln.model.target import Target
+from torchkiln.model.target import CPU, Target
 from torchkiln.model.workspace import IN_CONTAINER, PYTHON_IN_CONTAINER, Places
 from torchkiln.plan import conda, era, host
-from torchkiln.plan.builder import can_supply as can_supply
 from torchkiln.plan.builder import choose_builder
 from torchkiln.plan.container import container_for
 
@@ -107,9 +106,7 @@ def _in_container(config: Config, facts: Facts, target: Target, archs: tuple[Arc
 def _with_conda(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> _Site:
     toolkit = conda.local_toolkit(config, facts, target)
     tools = {"USE_CUDNN": str(int(toolkit.has_cudnn))} if toolkit else {}
-    # Without MKL the build would look for a BLAS, and must find the toolchain's.
-    settings = {"BLAS": "OpenBLAS"} if facts.source.tree.can_use_mkl else {}
-    settings |= era.choose_settings(config, facts, target, archs, tools)
+    settings = era.choose_settings(config, facts, target, archs, tools)
     toolchain, more = conda.choose_conda(config, facts, target, settings)
     # The workspace's paths are no settings: they would get into the wheel's version.
     paths = conda.variables(toolchain, target)
@@ -131,7 +128,7 @@ def _with_conda(config: Config, facts: Facts, target: Target, archs: tuple[Arch,
 
 def _on_host(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> _Site:
     toolkit = host.find_toolkit(config, facts.machine, target.cuda)
-    compiler = host.find_compiler(facts.machine, toolkit)
+    compiler = host.find_compiler(facts.machine, toolkit, era.gcc_range(config, facts, CPU))
     tools = {"CC": compiler.cc, "CXX": compiler.cxx} if compiler else {}
     if toolkit:
         tools |= host.toolkit_at(toolkit.home) | {"USE_CUDNN": str(int(toolkit.has_cudnn))}

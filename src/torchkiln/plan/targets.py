@@ -10,8 +10,8 @@ from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import CPU, Target, minor, numbers
 from torchkiln.plan import limits, route
+from torchkiln.plan.builder import can_supply
 from torchkiln.plan.needs import Needs, by_distance, toolkits_for
-from torchkiln.plan.recipe import can_supply
 from torchkiln.plan.version import base_version
 
 _THIS_MACHINE = "local"

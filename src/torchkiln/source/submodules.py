@@ -11,12 +11,11 @@ from torchkiln.model.config import is_url
 from torchkiln.model.facts import Source, Substitute
 from torchkiln.model.results import Finding, info, warning
 from torchkiln.source import snapshot
-from torchkiln.source.git import Repository
+from torchkiln.source.git import GITLINK, Repository
 from torchkiln.source.mirror import FetchError, Mirror
 from torchkiln.support import events
 from torchkiln.support.errors import Refusal, refusal
 
-_GITLINK = "160000"
 # setup.py stops at a submodule folder with no build file in it.
 _PLACEHOLDER = b"# This submodule was skipped by torchkiln.\n"
 
@@ -55,7 +54,7 @@ class Submodules:
     def waiting(self) -> list[Submodule]:
         """The submodules of the next level, as the index has them now."""
         entries = [row.split("\t", 1) for row in self._git.names("ls-files", "--stage", "-z")]
-        pins = {path: row.split()[1] for row, path in entries if row.startswith(_GITLINK)}
+        pins = {path: row.split()[1] for row, path in entries if row.startswith(GITLINK)}
         folders = {parent for _, path in entries for parent in _parents(path)}
         urls = self._declared(folders)
         return [

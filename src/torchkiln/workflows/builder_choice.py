@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchkiln.builders.choose import builder_for
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import BUILDERS, Plan
@@ -44,6 +43,9 @@ def without_a_failing_builder(config: Config, facts: Facts, plans: Sequence[Plan
     the facts that lead to that."""
     if config.build.builder != "auto" or config.build.image:
         return None
+    # Late, like the engine: a plan alone has no use for the builders.
+    from torchkiln.builders.choose import builder_for
+
     for plan in plans:
         if not plan.recipe:
             continue
@@ -78,7 +80,9 @@ def _where_begun(config: Config, facts: Facts, plan: Plan) -> Facts:
 
 def _without(facts: Facts, plan: Plan, why: str) -> Facts:
     assert plan.recipe
-    return replace(facts, ruled_out=facts.ruled_out | {(plan.recipe.builder, plan.target.cuda): why})
+    return replace(
+        facts, ruled_out=facts.ruled_out | {(plan.recipe.builder, plan.target.cuda): why}
+    )
 
 
 def _is_refused(config: Config, facts: Facts) -> bool:

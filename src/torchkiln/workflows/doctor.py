@@ -15,6 +15,8 @@ from torchkiln.plan import builder
 from torchkiln.source.tree import tree_of_release
 from torchkiln.support import events
 from torchkiln.support.errors import Refusal, failure
+from torchkiln.workflows import planning
+from torchkiln.workflows.builder_choice import barred_builders
 from torchkiln.workflows.resolve import resolve
 
 _TOOLKITS_HINT = "Start Docker, or install that toolkit and a g++ that it accepts."
@@ -49,10 +51,11 @@ def examine(workspace: Workspace) -> Examination:
     }
     any_facts = resolve(_config(newest[CPU]), workspace, must_clone=False)
     machine = replace(any_facts.machine, has_engine=has_engine)
+    any_facts = replace(any_facts, machine=machine, ruled_out=barred_builders())
     abilities = []
     for cuda, release in sorted(newest.items(), key=lambda pair: numbers(pair[0])):
         source = replace(any_facts.source, release=release, tree=tree_of_release(release))
-        facts = replace(any_facts, machine=machine, source=source)
+        facts = replace(any_facts, source=source)
         target = Target(releases.series_of(release).default_python, cuda, machine.platform)
         obstacles = {
             name: builder.obstacle(name, _config(release), facts, target) for name in BUILDERS
@@ -63,10 +66,7 @@ def examine(workspace: Workspace) -> Examination:
     if lacking := [each.cuda for each in abilities if all(each.obstacles.values())]:
         message = f"No builder here can compile for {', '.join(lacking)}."
         events.report(info("target-unserved", message, _TOOLKITS_HINT))
-    existing = next(place for place in (workspace.root, *workspace.root.parents) if place.exists())
-    return Examination(
-        replace(any_facts, machine=machine), shutil.disk_usage(existing).free, abilities
-    )
+    return Examination(any_facts, planning.disk(workspace).free, abilities)
 
 
 def _config(release: str) -> Config:

@@ -11,6 +11,7 @@ from torchkiln.source.assemble import Until, assemble
 from torchkiln.source.checkout import check_out, tag_name
 from torchkiln.support import events, files
 from torchkiln.support.errors import Refusal
+from torchkiln.workflows import builder_choice
 from torchkiln.workflows.resolve import resolve
 from torchkiln.workflows.result import Result
 
@@ -19,8 +20,8 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
     """Refuses the whole matrix if any of it cannot work. A release is cloned only for a compile,
     and only once its preflight has passed."""
     for must_clone in (False, True):
-        facts = _with_engine(config, resolve(config, workspace, must_clone))
-        facts = replace(facts, disk=_disk(workspace))
+        facts = builder_choice.with_builders(config, resolve(config, workspace, must_clone))
+        facts = replace(facts, disk=disk(workspace))
         result.facts, (result.plans, findings) = facts, decide(config, facts)
         compiles = any(each.recipe for each in result.plans)
         if facts.source.mirror and compiles and facts.patches:
@@ -32,23 +33,19 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
             raise Refusal(*findings)
         if facts.source.mirror or not (compiles and will_build):
             break
+    while will_build and (
+        others := builder_choice.without_a_failing_builder(config, facts, result.plans)
+    ):
+        facts = result.facts = others
+        result.plans, findings = decide(config, facts)
     events.report(*findings)
     return facts
 
 
-def _disk(workspace: Workspace) -> Disk:
+def disk(workspace: Workspace) -> Disk:
     existing = next(path for path in (workspace.root, *workspace.root.parents) if path.exists())
     trees = workspace.tree("any").root.parent.glob("*")
     return Disk(shutil.disk_usage(existing).free, frozenset(trees))
-
-
-def _with_engine(config: Config, facts: Facts) -> Facts:
-    """Docker is asked only if the answer matters: a graft does without it."""
-    if config.build.builder != "auto" or not any(each.recipe for each in decide(config, facts)[0]):
-        return facts
-    from torchkiln.builders import engine
-
-    return replace(facts, machine=replace(facts.machine, has_engine=engine.answers()))
 
 
 def prepare_source(
@@ -58,11 +55,8 @@ def prepare_source(
     objects."""
     facts = result.facts = resolve(config, workspace, must_clone=True)
     commit = assemble(facts, config.source.skip_submodules, until)
-    versions = (
-        list(dict.fromkeys(each.version for each in decide(config, _with_engine(config, facts))[0]))
-        if tags
-        else []
-    )
+    plans = decide(config, builder_choice.with_builders(config, facts))[0] if tags else []
+    versions = list(dict.fromkeys(each.version for each in plans))
     folder = workspace.checkout(facts.source.commit)
     with files.locked(folder):
         git = check_out(workspace.assembly, commit, folder, versions)
