@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import standin as standin_module
 from torchkiln.cli import program
 
 collect_ignore = ["standin"]
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass
