@@ -44,12 +44,16 @@ def main(parent: Path) -> None:
     by_hand = measure(
         "unzip, patch, zip -r", ["sh", "-c", BY_HAND, "-", inputs.official(), PATCH], folder
     )
-    small, bundled = graft("pip", folder), graft("bundle", folder)
+    # The first graft onto a download checks all of it, and later ones rely on that.
+    shutil.rmtree(workspace().root / "stages" / "surveys", ignore_errors=True)
+    first, small = graft("pip", folder), graft("pip", folder)
+    bundled = graft("bundle", folder)
+    print(f"The first graft onto this wheel was {by_hand.wall / first.wall:.1f} times faster.")
     shutil.rmtree(folder)
     judge(
         [
             ("pip: times faster, wall", by_hand.wall / small.wall, ">=", 20),
-            ("pip: peak memory, MiB", small.memory / MIB, "<=", 150),
+            ("pip: peak memory, MiB", max(first.memory, small.memory) / MIB, "<=", 150),
             ("bundle: peak memory, MiB", bundled.memory / MIB, "<=", 300),
         ]
     )

@@ -256,3 +256,21 @@ def test_grafts_the_example_onto_the_official_2_0_0(kiln, shared_home, monkeypat
         wheelkit.search_paths(site / "torch" / "bin" / "torch_shm_manager")
     )
     shutil.rmtree(site)
+
+
+def test_a_second_graft_trusts_the_first_ones_survey_until_the_base_changes(kiln, tmp_path):
+    # It has a search path to lose, and is long enough for its edit to be spliced in.
+    code = "const char filler[20 << 20] = {1};"
+    library = wheelkit.library(tmp_path / "libc10.so", code, flags=["-Wl,-rpath,/build"])
+    base = torch_wheel(tmp_path, FILES | {"torch/lib/libc10.so": library}, version="2.0.0")
+    write(tmp_path, {"a.patch": PATCH})
+    flags = [*FLAGS, "--patch=a.patch", f"--base-wheel={base}", "--cuda-libs=pip"]
+    first = kiln("build", *flags).wheel.read_bytes()
+    shutil.rmtree(tmp_path / "home" / "stages" / "wheels")
+    assert len(list(tmp_path.glob("home/stages/surveys/*"))) == 1
+    assert kiln("build", *flags).wheel.read_bytes() == first
+
+    damaged = bytearray(base.read_bytes())
+    damaged[damaged.index(b"libc10.so") + 2000] ^= 0xFF
+    base.write_bytes(damaged)
+    kiln("build", *flags, "--label=again").refused("wheel-unreadable")

@@ -87,6 +87,10 @@ class Elf:
         return _first(self.segments, kind)
 
     @property
+    def dynamic_at(self) -> int:
+        return next(segment.offset for segment in self.segments if segment.kind == PT_DYNAMIC)
+
+    @property
     def needed(self) -> list[str]:
         return self.texts(DT_NEEDED)
 

@@ -118,6 +118,12 @@ class Wheel:
         if contradicts(self.record.get(member.info.filename, ""), member.scan(interest)):
             raise FormatError(f"{member.name} does not match the RECORD of {self.path.name}")
 
+    def trust(self, member: Member) -> None:
+        """Takes RECORD's word for a member that was verified before."""
+        kind, _, digest = self.record.get(member.info.filename, "").partition("=")
+        if kind == "sha256":
+            member.known_sha256 = base64.urlsafe_b64decode(digest + "==")
+
 
 def contradicts(recorded: str, sha256: bytes) -> bool:
     return recorded.startswith("sha256=") and recorded.rstrip("=") != record_hash(sha256)

@@ -49,6 +49,8 @@ class Member:
         self.name = info.filename
         self.size = info.file_size
         self.is_executable = bool(info.external_attr >> 16 & 0o111)
+        # What spares a member that is copied whole its scan.
+        self.known_sha256: bytes | None = None
         self._cut = _START
         self._head: bytes | None = None
         self._kept: list[tuple[int, bytes]] = []

@@ -81,7 +81,7 @@ class ZipWriter:
         entry = Entry(name, is_executable, size)
         if not isinstance(content, Member):
             return self._deflate(entry, [], Cut(), edited(content.chunks(), 0, edits))
-        entry.sha256 = content.scan()
+        entry.sha256 = content.known_sha256 or content.scan()
         if edits:
             cut = content.cut_before(min(edit.offset for edit in edits))
             rest = edited(content.chunks(cut), cut.plain, edits)

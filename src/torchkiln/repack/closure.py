@@ -22,6 +22,7 @@ from torchkiln.model.plan import Packing
 from torchkiln.model.results import Finding, error
 from torchkiln.repack import runtime
 from torchkiln.repack.shelves import THIS_MACHINE, Folder, Shelf
+from torchkiln.repack.survey import Binaries, Survey
 from torchkiln.support import events
 from torchkiln.support.errors import Refusal, refusal
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
@@ -37,6 +38,7 @@ class Search:
     last: Sequence[Shelf] = ()
     # Whose folders a search path names; None if it is not to be followed.
     linked_in: Libraries | None = THIS_MACHINE
+    survey: Survey | None = None
 
 
 @dataclass(eq=False)
@@ -112,9 +114,16 @@ class _Walk:
         self._rejected: dict[str, dict[str, None]] = {}
 
     def run(self, members: Sequence[Member]) -> Closure:
+        survey = self._search.survey
+        # Only with pip do the large libraries stay as they are; an edit has to read them anyway.
+        known = survey.load() if survey and self._packing.cuda_libs == "pip" else None
         # The largest first, so that no core is left alone with one at the end.
         for member in sorted(members, key=lambda member: -member.size):
-            self._take_member(member)
+            if known is None:
+                self._take_member(member)
+            else:
+                self._take_known(member, known)
+        of_wheel = dict(self._binaries)
         self._queue.extend(sorted(self._binaries.values(), key=lambda root: root.content.size))
         done = 0
         while self._queue:
@@ -125,6 +134,8 @@ class _Walk:
                 self._open_by_name(binary)
             done += 1
             events.progress("reading libraries", done, len(self._binaries))
+        if survey and known is None:
+            survey.save({path: binary.elf for path, binary in of_wheel.items()})
         if self._missing:
             raise Refusal(*map(self._not_found, sorted(self._missing)))
         # Whichever file is loaded first must bring in the wheel's own copy.
@@ -133,6 +144,12 @@ class _Walk:
             if binary.elf and own.intersection(binary.elf.needed):
                 binary.uses.add(LIBRARY_FOLDER)
         return Closure(self._binaries, self._excluded)
+
+    def _take_known(self, member: Member, known: Binaries) -> None:
+        self._wheel.trust(member)
+        if member.name in known:
+            examined = self._pool.submit(known.get, member.name)
+            self._binaries[member.name] = Binary(member.name, member, examined)
 
     def _take_member(self, member: Member) -> None:
         cpu = elf.cpu_of(lambda offset, size: member.head()[offset : offset + size])

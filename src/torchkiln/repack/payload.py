@@ -31,6 +31,9 @@ def write_payload(
     for path, content in sorted(contents.items()):
         binary = closure.binaries.get(path)
         edits = linux.edits_for(binary, folders, target, packing) if binary else []
+        if edits and binary and binary.elf and isinstance(content, Member):
+            # Unless that is done: it finds the place from which the edit is recompressed.
+            content.scan(binary.elf.dynamic_at)
         is_executable = bool(binary) or (isinstance(content, Member) and content.is_executable)
         entry = writer.add(rename(path), content, is_executable, edits)
         done += content.size

@@ -15,6 +15,7 @@ from torchkiln.model.results import info
 from torchkiln.repack import provenance
 from torchkiln.repack.closure import Search
 from torchkiln.repack.shelves import shelves_at
+from torchkiln.repack.survey import Survey
 from torchkiln.source.overlay import patch_wheel
 from torchkiln.support import events, files, process
 from torchkiln.support.errors import refusal
@@ -61,7 +62,9 @@ class GraftRoute:
         if self._plan.packing.cuda_libs == "bundle":
             wheels = self._downloads.nvidia(self._wheel.requires, self._plan.target)
         # Nothing of this machine's may get in.
-        search = Search([s for path in wheels for s in shelves_at(path)], linked_in=None)
+        shelves = [shelf for path in wheels for shelf in shelves_at(path)]
+        survey = Survey.of(self._wheel.path, self._facts.workspace)
+        search = Search(shelves, linked_in=None, survey=survey)
         record = provenance.of_build(self._plan, self._facts, None)
         record["binaries_commit"] = self._wheel.stated("git_version")
         return Material(self._wheel, search, record, overlay=self._overlay)
