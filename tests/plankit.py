@@ -29,11 +29,11 @@ WITH_DOCKER = replace(PLAIN, has_engine=True)
 
 @pytest.fixture
 def plan(kiln, monkeypatch):
-    def run(*flags, on=WITH_CUDA, commit="v2.0.0"):
+    def run(*flags, on=WITH_CUDA, commit="v2.0.0", task="plan"):
         monkeypatch.setattr(machine, "survey", lambda *_: on)
         if "--builder" not in flags:
             flags += ("--builder", "docker" if on.has_engine else "host")
-        return kiln("plan", *(["--commit", commit] if commit else []), *flags)
+        return kiln(task, *(["--commit", commit] if commit else []), *flags)
 
     return run
 

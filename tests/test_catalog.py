@@ -120,12 +120,24 @@ def test_every_switch_that_we_set_is_known():
         ("GT 730", "2.1 3.5"),
         ("Titan X", "5.2 6.1"),
         ("V100, RTX 3090", "7.0 8.6"),
+        ("RTX 3090/4090", "8.6 8.9"),
+        ("3090 4090", "8.6 8.9"),
+        ("V100, RTX 9999", ""),
+        ("GPU 0: Tesla T4 (UUID: GPU-5e1a10b2-0a2f)", "7.5"),
+        ("Tesla T4, 15360 MiB", "7.5"),
+        ("RTX 6000 Blackwell", "12.0"),
+        ("Apple M4", ""),
         ("Radeon RX 580", ""),
         ("Ω", ""),
     ],
 )
 def test_gpu_names(name, chips):
     assert spell(gpus.chips(name)) == chips
+
+
+def test_the_nearest_names_are_those_of_the_model_that_is_unknown():
+    assert "RTX 3090" in gpus.nearest("V100, RTX 3091")
+    assert "P5000" in gpus.nearest("Quadro P5001")
 
 
 def test_architecture_spellings():

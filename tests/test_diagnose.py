@@ -83,6 +83,7 @@ REPORTS = {
     "wrong base": ("patch-does-not-fit", "another commit", "", "error: aten/src/ATen/SparseTensorImpl.cpp: patch does not apply"),
     "retired mirrors": ("repository-retired", "archive", "#5 0.41 Loaded plugins\n", '14: curl#6 - "Could not resolve host: mirrorlist.example.org; Unknown error"'),
     "lost host": ("network-failed", "ready image", "", '14: curl#6 - "Could not resolve host: example.org; Unknown error"'),
+    "channel without MAGMA": ("dependency-missing", "channel", "Solving environment: failed\n", "ResolvePackageNotFound:"),
     "CMake 4": ("cmake-version", "CMAKE_POLICY_VERSION_MINIMUM", CONFIGURING, "  Compatibility with CMake < 3.5 has been removed from CMake."),
     "CPU-only build": ("feature-off", "CUDA", RUNNING, "AssertionError: Torch not compiled with CUDA enabled"),
     "old card": ("arch-not-in-toolkit", "compute_30", COMPILING, "nvcc fatal   : Unsupported gpu architecture 'compute_30'"),
@@ -235,6 +236,11 @@ def test_failures_of_no_known_kind_are_quoted():
     assert (step.id, step.evidence[-1]) == ("error-unknown", "the stars are wrong")
     bare = of(HEALTHY + "the stars are wrong\nmake: *** [gen.h] Error 3\n").error
     assert (bare.id, bare.evidence[-2]) == ("log-inconclusive", "the stars are wrong")
+
+
+def test_only_makes_error_137_is_a_kill():
+    assert of("make[2]: *** [a.o] Error 137\n").error.id == "compile-killed"
+    assert of(f"{FAILED}a.cpp:3:1: error: #error Error 137\n").error.id == "compile-failed"
 
 
 def test_quoted_source_names_no_cause():

@@ -133,8 +133,40 @@ def test_every_choice_is_shown_with_its_reason(plan, capsys):
     assert all(reason in rows[choice] for choice, reason in reasons.items())
 
 
-def test_a_foreign_platform_is_not_compiled_for(plan):
-    plan("--cuda", "cpu", "--platform", "linux-aarch64").refused("platform-foreign")
+ARM = ["--platform", "linux-aarch64"]
+
+
+def test_a_foreign_platform_is_planned_without_this_machines_tools(plan):
+    run = plan(*ARM, "--cuda", "11.7", on=replace(WITH_CUDA, memory=GIB)).ok
+    assert (run.target["platform"], run.target["route"]) == ("linux-aarch64", "compile")
+    assert "/x/" not in str(run.target)
+    assert "not checked" in run.said("platform-foreign")
+    assert not run.ids("warning")
+    plan(*ARM, "--cuda", "11.7", "--arch", "9.0").refused("arch-not-in-toolkit")
+    plan(*ARM, "--cuda", "cpu", "--env", "BLAS=MKL").refused("library-wrong-cpu")
+    plan(*ARM, "--cuda", "11.7", "--builder", "conda").refused("toolchain-unavailable")
+    plan("--cuda", "cpu", "--platform", "macos-arm64").refused("not-supported")
+
+
+@pytest.mark.parametrize("task", ["image", "compile", "repack", "build"])
+def test_a_foreign_platform_is_not_compiled_for(plan, task):
+    plan(*ARM, "--cuda", "cpu", task=task).refused("platform-foreign")
+
+
+@pytest.mark.parametrize(
+    ("commit", "flags", "name"),
+    [
+        ("v1.0.0", ["--gpu", "TX2"], "3.6-cu102"),
+        ("v2.0.0", ["--gpu", "Orin"], "3.8-cu114"),
+        ("v2.6.0", ["--gpu", "Orin"], "3.10-cu126"),
+        ("v2.6.0", ["--gpu", "Orin", "--cuda", "11.4"], "3.11-cu114"),
+    ],
+)
+def test_a_jetson_is_planned_from_elsewhere_with_its_jetpack(plan, commit, flags, name):
+    run = plan(*ARM, *flags, "--builder", "auto", commit=commit).ok
+    assert (run.target["name"], run.target["builder"]) == (name, "host")
+    assert "JetPack" in run.said("driver-needed")
+    assert not run.ids("warning")
 
 
 def test_secrets_are_masked(plan):

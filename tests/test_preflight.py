@@ -183,6 +183,24 @@ def test_a_jetson_needs_its_own_cpu_and_libraries(plan):
     plan(*CPU, "--env", "BLAS=MKL", on=server).refused("library-wrong-cpu")
 
 
+def test_a_jetson_is_not_given_the_libraries_of_arm_servers(plan):
+    server = replace(PLAIN, platform="linux-aarch64")
+    board = replace(server, l4t="36.4", gpus=(Arch(8, 7),), toolkits=(toolkit("12.6"),))
+
+    def run(flags, on):
+        return plan("--cuda", "12.6", *flags.split(), commit="v2.6.0", on=on)
+
+    for flags, cuda_libs, on in [
+        ("--builder conda --gpu Orin", "bundle", server),
+        ("--builder conda", "bundle", board),
+        ("--builder host", "pip", board),
+    ]:
+        said = run(f"{flags} --cuda-libs {cuda_libs}", on).refused("jetson-mismatch")
+        assert "--cuda-libs system" in said
+        assert not run(f"{flags} --cuda-libs system", on).ok.ids("warning")
+    assert not run("--cuda-libs bundle", board).ok.ids("warning")
+
+
 def test_memory(plan):
     laptop = replace(WITH_CUDA, memory=16 * GIB)
     assert not plan(on=laptop).ok.ids("warning")
@@ -213,6 +231,8 @@ def test_disk(plan, monkeypatch, tmp_path):
         ("use_mkldnn=0", "USE_MKLDNN"),
         ("NO_MKLDNN=1", "USE_MKLDNN=0"),
         ("WITH_DISTRIBUTED=1", "USE_DISTRIBUTED=1"),
+        ("USE_CUDA=ture", "USE_CUDA=1"),
+        ("USE_CUDNN=enabled", "USE_CUDNN=1"),
     ],
 )
 def test_a_misspelt_switch(plan, variable, meant):
@@ -225,6 +245,7 @@ def test_variables_that_are_right(plan, tmp_path):
     )
     names = ["USE_NCCLX", "USE_RCCL", "NO_PROXY", "WITH_BLAS", "CFLAGS"]
     assert not plan("--patch", "a.patch", *(f"--env={name}=0" for name in names)).ok.ids("warning")
+    plan(*CPU, "--env", "USE_ROCM=1").refused("not-supported")
     plan("--env", "CMAKE_INSTALL_PREFIX=/x").refused("env-contradiction")
     run = plan("--env", "NO_CUDA=1", "--cuda", "9.0", commit="v1.0.0", on=WITH_DOCKER)
     run.refused("env-contradiction")

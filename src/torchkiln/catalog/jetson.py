@@ -10,18 +10,26 @@ from torchkiln.model.target import numbers
 @dataclass(frozen=True)
 class JetPack:
     name: str
+    l4t: str
     python: str
     cuda: str
     arch: tuple[Arch, ...]
+
+
+def jetpacks() -> list[JetPack]:
+    """Oldest first."""
+    return [
+        JetPack(row["name"], row["l4t"], row["python"], row["cuda"], parse_list(row["arch"]))
+        for row in load("jetson")["jetpacks"]
+    ]
 
 
 def jetpack(l4t: str | None) -> JetPack | None:
     """None for a machine that is no Jetson."""
     if not l4t:
         return None
-    rows = load("jetson")["jetpacks"]
-    row = [rows[0], *(row for row in rows if numbers(row["l4t"]) <= numbers(l4t))][-1]
-    return JetPack(row["name"], row["python"], row["cuda"], parse_list(row["arch"]))
+    known = jetpacks()
+    return [known[0], *(each for each in known if numbers(each.l4t) <= numbers(l4t))][-1]
 
 
 def variables() -> dict[str, str]:

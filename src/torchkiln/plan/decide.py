@@ -10,7 +10,7 @@ from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Packing, Plan, Recipe
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import Target
-from torchkiln.plan import limits, reasons, route
+from torchkiln.plan import foreign, limits, reasons, route
 from torchkiln.plan.machine_checks import disk_checks
 from torchkiln.plan.needs import Needs
 from torchkiln.plan.preflight import preflight
@@ -19,15 +19,19 @@ from torchkiln.plan.targets import Matrix, choose_matrix
 from torchkiln.plan.version import base_version, choose_version, lost_pins
 
 
-def decide(config: Config, facts: Facts) -> tuple[list[Plan], list[Finding]]:
+def decide(
+    config: Config, facts: Facts, will_build: bool = False
+) -> tuple[list[Plan], list[Finding]]:
     """The plans, and all findings about them. An error among those refuses the whole matrix."""
+    if foreign.is_foreign(config, facts):
+        facts = foreign.without_this_machine(config, facts)
     matrix = choose_matrix(config, facts)
     plans, findings = [], list(matrix.findings)
     for target in matrix.targets:
         plan = _plan(config, facts, matrix, target)
         plans.append(plan)
         own = [
-            *preflight(config, facts, plan, matrix.needs),
+            *preflight(config, facts, plan, matrix.needs, will_build),
             lost_pins(plan.version, facts, target),
         ]
         if config.build.route == "graft" and plan.recipe:
@@ -66,7 +70,7 @@ def _plan(config: Config, facts: Facts, matrix: Matrix, target: Target) -> Plan:
     why = matrix.reasons | reasons.of_target(config, facts)
     why["route"] = obstacle or "the patches change only Python files that ship, tests and docs"
     archs, why["arch"] = _archs(config, facts, matrix.needs, target, bool(obstacle))
-    if driver := reasons.of_driver(target.cuda, matrix.needs.asked):
+    if driver := reasons.of_driver(facts, target.cuda, matrix.needs.asked):
         why["driver"] = driver
     recipe = choose_recipe(config, facts, target, archs) if obstacle else None
     if recipe:

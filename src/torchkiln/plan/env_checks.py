@@ -13,6 +13,7 @@ from torchkiln.model.target import Target
 _PREFIXES = ("USE", "BUILD", "NO", "WITH")
 # About one slip in five letters. USE_NCCL and USE_RCCL are further apart.
 _A_SLIP = 0.8
+_OFF = ("", "0", "OFF", "NO", "FALSE", "N")
 
 
 def env_checks(config: Config, facts: Facts, target: Target) -> Iterator[Finding]:
@@ -24,7 +25,14 @@ def env_checks(config: Config, facts: Facts, target: Target) -> Iterator[Finding
                 f"{name}={env[name]} contradicts the target {target.name}.",
                 f"Leave {name} out: --cuda decides it.",
             )
+    for name in ("USE_ROCM", "USE_XPU"):
+        if is_on(env.get(name, "0")):
+            message = f"torchkiln makes CUDA and CPU wheels only, and {name} asks for another kind."
+            yield error("not-supported", message, f"Leave {name} out.")
     for name, value in env.items():
+        if name in switches.features() and not is_on(value) and value.upper() not in _OFF:
+            message = f"{name}={value} is neither on nor off."
+            yield error("env-misspelt", message, f"Use --env {name}=1 or {name}=0.")
         if any(re.search(rb"\b%b\b" % name.encode(), patch.content) for patch in facts.patches):
             continue
         if name == "CMAKE_INSTALL_PREFIX":

@@ -148,23 +148,33 @@ class GpuChecks:
             )
 
     def _jetson(self) -> Iterator[Finding]:
-        target = self._plan.target
-        is_arm = target.cpu == "aarch64"
-        # On x86_64 a stray 8.7 in a long --arch is only wasted.
-        boards = [a for a in (self._needs.asked if is_arm else self._needs.cards) if a.is_jetson]
-        on_jetpack = self._facts.machine.l4t and self._plan.recipe and self._plan.recipe.toolkit
-        if boards and not is_arm:
-            yield error(
-                "jetson-mismatch",
-                f"Compute {spell(boards)} is a Jetson, which cannot run a {target.platform} wheel.",
-                "Build for it on the board itself, and leave it out here.",
-            )
-        elif boards and not on_jetpack and jetson.has_own_libraries(self._cuda):
-            yield warning(
+        plan, is_board = self._plan, bool(self._facts.machine.l4t)
+        named = [card for card in self._needs.cards if card.is_jetson]
+        if plan.target.cpu != "aarch64":
+            # On x86_64 a stray 8.7 in a long --arch is only wasted.
+            if named:
+                yield error(
+                    "jetson-mismatch",
+                    f"Compute {spell(named)} is a Jetson, which cannot run a "
+                    f"{plan.target.platform} wheel.",
+                    "Build for it on the board itself, and leave it out here.",
+                )
+            return
+        boards = [a for a in (plan.arch if is_board else self._needs.asked) if a.is_jetson]
+        if not boards or not jetson.has_own_libraries(self._cuda):
+            return
+        recipe, cuda_libs = plan.recipe, plan.packing.cuda_libs
+        is_for_servers = cuda_libs == "pip" or bool(
+            recipe and recipe.conda and recipe.conda.cuda_source == "conda-forge"
+        )
+        has_jetpacks = is_board and recipe and not recipe.container and not is_for_servers
+        if cuda_libs != "system" and not has_jetpacks:
+            # An image or a toolkit of the user's may be one for a Jetson.
+            yield (error if is_for_servers and (named or is_board) else warning)(
                 "jetson-mismatch",
                 f"Compute {spell(boards)} is a Jetson, and NVIDIA's libraries for Arm servers, "
-                "which this build uses, have no code for it.",
-                "Build on the board itself with --builder host, which takes JetPack's.",
+                f"which the wheel {'would' if is_for_servers else 'may'} use, have no code for it.",
+                "Use --cuda-libs system, which leaves them to the board's JetPack.",
             )
 
     def _local_cards(self) -> Iterator[Finding]:

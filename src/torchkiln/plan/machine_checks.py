@@ -18,9 +18,6 @@ _TOOLSETS = "/opt/rh/"
 def machine_checks(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
     yield from _memory(config, facts, plan, int(recipe.env["MAX_JOBS"]))
     yield from _runtime(config, facts, recipe)
-    if "USE_MKL" in recipe.features and plan.target.cpu != "x86_64":
-        message = f"MKL exists only for x86_64, and the target is {plan.target.cpu}."
-        yield error("library-wrong-cpu", message, "Use --env BLAS=OpenBLAS.")
     if recipe.container or not plan.target.has_cuda:
         return
     unused = [each.home for each in facts.machine.toolkits if each != recipe.toolkit]

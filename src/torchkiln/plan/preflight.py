@@ -8,6 +8,7 @@ from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan, Recipe
 from torchkiln.model.results import Finding, error, info, warning
+from torchkiln.plan import foreign
 from torchkiln.plan.builder_checks import builder_checks
 from torchkiln.plan.env_checks import env_checks
 from torchkiln.plan.gpu_checks import GpuChecks
@@ -17,7 +18,9 @@ from torchkiln.plan.tree_checks import tree_checks
 from torchkiln.plan.version import base_version
 
 
-def preflight(config: Config, facts: Facts, plan: Plan, needs: Needs) -> Iterator[Finding]:
+def preflight(
+    config: Config, facts: Facts, plan: Plan, needs: Needs, will_build: bool
+) -> Iterator[Finding]:
     if not plan.target.platform.startswith("linux-"):
         yield error(
             "not-supported",
@@ -31,20 +34,21 @@ def preflight(config: Config, facts: Facts, plan: Plan, needs: Needs) -> Iterato
         yield from _request(config, facts, plan, recipe)
         yield from tree_checks(config, facts, plan, recipe, needs)
         yield from env_checks(config, facts, plan.target)
-        yield from machine_checks(config, facts, plan, recipe)
-        yield from builder_checks(config, facts, plan, recipe)
+        if is_foreign := foreign.is_foreign(config, facts):
+            yield foreign.cannot_compile(facts, plan.target, will_build)
+        else:
+            yield from machine_checks(config, facts, plan, recipe)
+        if not (is_foreign and recipe.builder == "host"):
+            yield from builder_checks(config, facts, plan, recipe)
     else:
         yield from _base_wheel(facts, plan)
 
 
 def _request(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
     target, version = plan.target, base_version(config, facts)
-    if target.platform != facts.machine.platform:
-        yield error(
-            "platform-foreign",
-            f"A {facts.machine.platform} machine cannot compile for {target.platform}.",
-            f"Run the build on {target.platform}.",
-        )
+    if "USE_MKL" in recipe.features and target.cpu != "x86_64":
+        message = f"MKL exists only for x86_64, and the target is {target.cpu}."
+        yield error("library-wrong-cpu", message, "Use --env BLAS=OpenBLAS.")
     cuda_libs = plan.packing.cuda_libs if target.has_cuda else None
     if cuda_libs == "pip" and not cuda_catalog.nvidia_wheels(version, target.cuda):
         yield error(

@@ -4,7 +4,7 @@ from packaging.specifiers import SpecifierSet
 
 from torchkiln.catalog import build as catalog
 from torchkiln.catalog import cuda as cuda_catalog
-from torchkiln.catalog import releases
+from torchkiln.catalog import jetson, releases
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
@@ -55,10 +55,12 @@ def _floor_first(versions: str) -> str:
     return ",".join(sorted(map(str, tightest(SpecifierSet(versions))), reverse=True))
 
 
-def of_driver(cuda: str, cards: tuple[Arch, ...]) -> str | None:
+def of_driver(facts: Facts, cuda: str, cards: tuple[Arch, ...]) -> str | None:
     toolkit = cuda_catalog.toolkits().get(cuda)
     if not toolkit:
         return None
+    if board := jetson.jetpack(facts.machine.l4t):
+        return f"that of JetPack {board.name}"
     last = cuda_catalog.last_driver(cards[0]) if cards else None
     return f"{toolkit.driver} or newer, for CUDA {cuda}" + (
         f"; the last branch for compute {cards[0].major}.{cards[0].minor} is {last}" if last else ""

@@ -22,7 +22,7 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
     for must_clone in (False, True):
         facts = builder_choice.with_builders(config, resolve(config, workspace, must_clone))
         facts = replace(facts, disk=disk(workspace))
-        result.facts, (result.plans, findings) = facts, decide(config, facts)
+        result.facts, (result.plans, findings) = facts, decide(config, facts, will_build)
         compiles = any(each.recipe for each in result.plans)
         if facts.source.mirror and compiles and facts.patches:
             try:
