@@ -274,3 +274,11 @@ def test_a_second_graft_trusts_the_first_ones_survey_until_the_base_changes(kiln
     damaged[damaged.index(b"libc10.so") + 2000] ^= 0xFF
     base.write_bytes(damaged)
     kiln("build", *flags, "--label=again").refused("wheel-unreadable")
+
+
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine may have a GPU")
+def test_a_gpu_that_is_required_and_absent_is_named_before_the_work(kiln, tmp_path):
+    write(tmp_path, {"a.patch": changed("torch/absent.py")})
+    base = torch_wheel(tmp_path, FILES, version="2.0.0")
+    run = kiln("build", *FLAGS[:-1], "--patch=a.patch", f"--base-wheel={base}", "--require-gpu")
+    assert "gpu-absent" in run.ids("warning")

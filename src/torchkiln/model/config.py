@@ -128,7 +128,9 @@ Text = Annotated[str, BeforeValidator(_text)]
 Word = Annotated[Text, AfterValidator(str.lower)]
 FilePath = Annotated[Path, PlainValidator(_path)]
 Location = Annotated[Text, AfterValidator(_location)]
-Ref = Annotated[Text, _shaped(r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]*", "v2.0.0, main or 8619230")]
+_REF = r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]*"
+Ref = Annotated[Text, _shaped(_REF, "v2.0.0, main or 8619230")]
+Pick = Annotated[Text, _shaped(_REF, "8619230 or pull/13492")]
 Python = Annotated[Text, _shaped(r"[23]\.\d{1,2}", "3.9")]
 Cuda = Annotated[Text, AfterValidator(_cuda)]
 Label = Annotated[Word, _shaped(r"[a-z0-9]+([._-][a-z0-9]+)*", "acme.1"), AfterValidator(_label)]
@@ -160,7 +162,7 @@ class SourceConfig(Section):
     url: Location | None = None
     commit: Ref | None = None
     patches: Annotated[tuple[FilePath, ...], Several] | None = None
-    picks: Annotated[tuple[Ref, ...], Several] = ()
+    picks: Annotated[tuple[Pick, ...], Several] = ()
     skip_submodules: Annotated[tuple[Text, ...], Several] = ()
     replace_submodules: dict[str, Annotated[Replacement, BeforeValidator(_replacement)]] = {}
 

@@ -25,6 +25,10 @@ from torchkiln.workflows.route import Route
 def build(config: Config, workspace: Workspace, delivery: Delivery, result: Result) -> None:
     delivery.require_possible()
     facts = planning.plan(config, workspace, result, will_build=True)
+    if delivery.require_gpu and not facts.machine.gpus:
+        message = "nvidia-smi reports no GPU here, so --require-gpu will fail after the build."
+        fix = "Build without it, and run smoke --require-gpu on a machine with a card."
+        events.report(warning("gpu-absent", message, fix))
     routes = [_route(config, facts, plan, delivery.smoke) for plan in result.plans]
     # Whatever can refuse a target does so before the first compile.
     keys = []
