@@ -130,6 +130,7 @@ def test_a_build_stays_with_the_builder_that_it_began_with(kiln, standin, monkey
     assert kiln(*flags).target["builder"] == "conda"
     Path(on_host["env"]["HOME"]).mkdir(parents=True)
     assert kiln(*flags).target["version"] == on_host["version"]
+    assert kiln(*flags, "--image", "localhost/mine").target["builder"] == "docker"
     monkeypatch.setenv("TORCHKILN_BUILDERS", "podman")
     assert "podman" in kiln(*flags).refused("config-invalid")
 
