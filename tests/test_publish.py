@@ -177,6 +177,24 @@ def test_readers_see_a_whole_index_wherever_it_stops(publish, monkeypatch):
     assert stop == 5
 
 
+def test_two_at_once_take_turns():
+    runs = []
+    with files.locked(OUT / ".torchkiln"):
+        for name in ("a", "b"):
+            passed(made(contents={"torch/who.py": name}))
+            passed(made(f"{name}.1"))
+            argv = [Path(sys.executable).with_name("torchkiln"), "publish", "--out", OUT]
+            argv += ["--wheels", DIST.rename(name)]
+            runs.append(subprocess.Popen(argv, stderr=subprocess.PIPE, text=True))
+        # Each has got as far as it can alone.
+        assert all(any(line.startswith("wait") for line in run.stderr) for run in runs)
+    said = [run.communicate()[1] for run in runs]
+    winner = [run.returncode for run in runs].index(0)
+    assert "already-published" in said[1 - winner]
+    names = sorted(path.name for path in Path("ab"[winner]).glob("*.whl"))
+    assert list(map(sorted, listed(OUT / "cu117" / "torch"))) == [names, names]
+
+
 def test_names_stay_text(publish):
     requires = '>=3.8"><script>alert(1)</script>'
     metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: 2.0.0\nRequires-Python: {requires}\n"
