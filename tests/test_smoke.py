@@ -4,7 +4,13 @@ import shutil
 
 import cudakit
 import pytest
+from fatbinkit import fatbins, gpu_library
 from wheelkit import library, torch_wheel
+
+from torchkiln.model.arch import Arch
+from torchkiln.verify import judge, probing, smoke
+from torchkiln.verify.inspect.gpu import GpuCode
+from torchkiln.verify.probe import kit
 
 pytestmark = pytest.mark.needs("gcc")
 
@@ -97,3 +103,56 @@ def test_renamed_and_forgotten_libraries_fail(kiln, tmp_path, monkeypatch):
     run = kiln("smoke", "--wheel", torch_wheel(tmp_path / "b", files), "--require-gpu")
     assert f"it loaded {tmp_path}/libhelper.so" in reasons(run)["self-contained"]
     assert run.checks["cuda-tensor"] == ("skipped" if shutil.which("nvidia-smi") else "failed")
+
+
+def test_what_a_build_lacks_is_neither_credited_nor_held_against_it(kiln, tmp_path, monkeypatch):
+    init = """from torch.version import __version__
+tensor = list
+def svd(_): raise RuntimeError("svd: LAPACK library not found in compilation")
+def mm(*_): raise RuntimeError("a kernel's source " * 200 + "the cause")
+"""
+    # As in the official 1.4.0, a static library brings code for a card that torch has none for.
+    kernels = gpu_library(tmp_path / "libtorch.so", fatbins("sm_70", "sm_70", "sm_35 sm_70"))
+    files = {"torch/__init__.py": init, "torch/lib/libtorch.so": kernels}
+    files["torch/lib/libmagma.so"] = gpu_library(tmp_path / "libmagma.so", fatbins("compute_35"))
+    monkeypatch.setattr("torchkiln.builders.machine.local_gpus", lambda: (Arch(3, 5),))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    run = kiln("smoke", "--wheel", torch_wheel(tmp_path, files, cuda="10.1"), "--arch", "3.5")
+    assert reasons(run)["arch-list"] == "it holds sm_70, and lacks sm_35"
+    assert reasons(run)["cuda-tensor"] == "it has no code for this machine's GPU (3.5)"
+    assert run.checks["cuda-tensor"] == run.checks["svd"] == "skipped"
+    assert reasons(run)["matmul"].endswith("the cause")
+
+
+def test_of_several_cards_one_that_the_wheel_is_for_is_used():
+    def best(codes, *cards):
+        served = smoke._served(GpuCode(tuple(codes.split()), {}, {}))
+        return kit.best_card(list(cards), served)
+
+    assert best("sm_35", (8, 6), (3, 5)) == best("sm_35 compute_35", (8, 6), (3, 7)) == 1
+    assert best("sm_70 compute_70", (3, 5), (12, 0)) == 1
+    with pytest.raises(kit.NoGpu, match=r"\(8.6 3.5\)"):
+        best("sm_70", (8, 6), (3, 5))
+
+
+@pytest.mark.parametrize(
+    ("error", "card", "excuse"),
+    [
+        ("RuntimeError: cuFFT error: CUFFT_INTERNAL_ERROR", [8, 9], "newer than"),
+        ("RuntimeError: cuFFT error: CUFFT_INTERNAL_ERROR", [8, 6], None),
+        ("nvrtc: error: invalid value for --gpu-architecture (-arch)", [8, 9], "newer than"),
+        ("got 3.0 instead of 2.0 in half", [8, 9], None),
+        ("RuntimeError: CUDA error: out of memory", [3, 5], "free memory"),
+        ("The NVIDIA driver on your system is too old (found version 10010).", None, "driver"),
+    ],
+)
+def test_an_error_of_the_machine_does_not_fail_the_wheel(error, card, excuse):
+    failed = probing.answer("failed", error) | ({"card": card} if card else {})
+    answers = {"cuda-fft": failed, "svd": failed}
+    excused = judge.excused(answers, "11.7", require_gpu=False)
+    assert list(excused) == ["cuda-fft"] * bool(excuse)
+    if excuse:
+        assert excused["cuda-fft"]["status"] == "skipped"
+        assert excuse in excused["cuda-fft"]["reason"]
+        assert [(f.id, *f.evidence) for f in judge.doubts(excused)] == [("gpu-untried", error)]
+        assert judge.excused(answers, "11.7", require_gpu=True)["cuda-fft"]["status"] == "failed"

@@ -1,4 +1,7 @@
-"""The bare images that smoke runs in, and what must not get into them."""
+"""The bare images that smoke runs in, what must not get into them, and what a machine is to blame
+for."""
+
+import re
 
 from torchkiln.catalog.rows import load, matches
 from torchkiln.model.target import numbers
@@ -16,3 +19,8 @@ def lent_by_python() -> list[str]:
 
 def is_always_at_hand(library: str) -> bool:
     return matches(library, load("rooms")["always-at-hand"])
+
+
+def gpu_excuse(error: str, is_card_newer: bool) -> str | None:
+    rows = [row for row in load("rooms")["excuses"] if is_card_newer or not row.get("newer-card")]
+    return next((row["reason"] for row in rows if re.search(row["error"], error)), None)

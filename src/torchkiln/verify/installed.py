@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ from torchkiln.catalog.rows import matches
 from torchkiln.formats import elf, fatbin, manylinux
 from torchkiln.formats.content import File, FormatError
 from torchkiln.model.target import numbers
+from torchkiln.verify.inspect.gpu import GpuCode, own_codes
 from torchkiln.verify.inspect.linking import oldest_glibc
 from torchkiln.verify.inspect.scan import Binary
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
@@ -55,13 +55,13 @@ class Installed:
         return sorted({name for binary in self.own.values() for name in binary.needed})
 
     @cached_property
-    def gpu_code(self) -> set[str]:
-        """Of torch's own kernels."""
-        found: Counter[str] = Counter()
-        for path in self.own:
+    def gpu_code(self) -> GpuCode:
+        """Of torch's own kernels alone."""
+        found = []
+        for path in filter(libraries.is_own, self.binaries):
             with File(self.site / path).reader() as read:
-                found += fatbin.gpu_code(read)
-        return set(found)
+                found.append(fatbin.containers(read))
+        return GpuCode(own_codes(self._wheel, found), {}, {})
 
     def abi_users(self) -> dict[bool, list[str]]:
         """The names of torch's binaries whose symbols have the C++11 ABI, and the old one."""

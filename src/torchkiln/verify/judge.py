@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from torchkiln.catalog import cuda as cuda_catalog
+from torchkiln.catalog.rooms import gpu_excuse
 from torchkiln.model.arch import Arch
 from torchkiln.model.results import Check, Finding, error, warning
 from torchkiln.support.secrets import mask
@@ -84,12 +86,23 @@ def arch_list(wheel: TorchWheel, held: set[str], asked: Answer, archs: Sequence[
     if not held or wanted - held:
         lacks = f", and lacks {' '.join(sorted(wanted - held))}" if wanted else ""
         return answer("failed", holds + lacks)
-    # Static NVIDIA libraries leave code in torch's files for cards that torch has none for.
     reported = asked.get("reported")
     if reported and wanted - set(reported):
         return answer("failed", f"{holds}, but {asked['reason']} gives only {' '.join(reported)}")
     said = f"{asked['reason']} gives {' '.join(reported)}" if reported else "torch does not say"
     return answer("passed", f"{holds}; {said}")
+
+
+def excused(answers: Mapping[str, Answer], cuda: str, require_gpu: bool) -> dict[str, Answer]:
+    """The GPU checks that failed as they would with any wheel for this CUDA, on this machine."""
+    toolkit, found = cuda_catalog.toolkits().get(cuda), {}
+    for name, each in answers.items():
+        if name.startswith("cuda-") and each["status"] == "failed":
+            is_newer = bool(toolkit and "card" in each and not toolkit.covers(Arch(*each["card"])))
+            if reason := gpu_excuse(each["reason"], is_newer):
+                verdict = answer("failed" if require_gpu else "skipped", reason)
+                found[name] = each | verdict | {"gpu_said": each["reason"]}
+    return found
 
 
 def as_checks(answers: Mapping[str, Answer], wheel: TorchWheel) -> list[Check]:
@@ -145,6 +158,17 @@ def doubts(answers: Mapping[str, Answer]) -> list[Finding]:
         )
         for name, each in answers.items()
         if "tools_said" in each
+    ]
+    findings += [
+        warning(
+            "gpu-untried",
+            f"The check {name} could not try the wheel: {each['reason']}.",
+            "Run smoke on a machine that the wheel is for. If this is one, mend that cause, or "
+            "build with a --cuda that suits its card and its driver.",
+            each["gpu_said"].splitlines(),
+        )
+        for name, each in answers.items()
+        if "gpu_said" in each
     ]
     return findings
 

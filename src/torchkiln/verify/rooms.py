@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torchkiln.builders.engine import Engine, Setting
 
 _CHECK_SECONDS = 30 * 60
-_ABOUT_THE_MACHINE = ("CUDA_VISIBLE_DEVICES", "OPENBLAS_CORETYPE")
+_ABOUT_THE_MACHINE = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE")
 
 
 class Room(Protocol):

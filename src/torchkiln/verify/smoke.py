@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from torchkiln.model.workspace import Workspace
 from torchkiln.support import events, files
 from torchkiln.verify import judge, own_tests, probing
 from torchkiln.verify.clean_room import RoomFinder, Rooms
+from torchkiln.verify.inspect.gpu import GpuCode
 from torchkiln.verify.installed import Installed
 from torchkiln.verify.probing import Answer, answer
 from torchkiln.verify.rooms import Room
@@ -76,6 +78,7 @@ def smoke(
             has_gpu = wheel.target.has_cuda and bool(_visible_gpus(trial))
             rooms = finder.rooms(python, installed, scratch, has_gpu)
             answers = _probe(python, _spec(wheel, installed, trial, rooms), rooms, scratch)
+            answers |= judge.excused(answers, wheel.target.cuda, trial.require_gpu)
             answers |= _from_files(answers, wheel, installed, trial, rooms, python)
             if logs and trial.tests.commands and answers["import"]["status"] == "passed":
                 answers |= own_tests.run(trial.tests, wheel, python, rooms.with_tools, logs)
@@ -93,14 +96,16 @@ def _visible_gpus(trial: Trial) -> tuple[Arch, ...]:
 
 
 def _spec(wheel: TorchWheel, installed: Installed, trial: Trial, rooms: Rooms) -> dict[str, Any]:
-    gpus = _visible_gpus(trial)
+    gpus, code = _visible_gpus(trial), installed.gpu_code
     nvrtc = [name for name in installed.needed if name.startswith("libnvrtc")]
     flags = wheel.provenance.get("flags", {})
     features = [name for flag, name in _FEATURES.items() if is_on(flags.get(flag, "0"))]
+    features += ["MKL"] * (flags.get("BLAS") == "MKL")
+    has_lapack = flags.get("BLAS", "Eigen") != "Eigen" and is_on(flags.get("USE_LAPACK", "1"))
     obstacle = None
     if not wheel.target.has_cuda:
         obstacle = "it is a CPU wheel" + ("" if gpus else ", and this machine has no GPU")
-    elif gpus and installed.gpu_code and not any(_runs_on(installed.gpu_code, gpu) for gpu in gpus):
+    elif gpus and code.own and all(code.support([gpu]).level == "none" for gpu in gpus):
         obstacle = f"it has no code for this machine's GPU ({spell(gpus)})"
     elif not rooms.with_gpu:
         obstacle = "this machine's GPU cannot be passed into the container that has its libraries"
@@ -113,7 +118,9 @@ def _spec(wheel: TorchWheel, installed: Installed, trial: Trial, rooms: Rooms) -
         # A CPU wheel beside a GPU has left nothing untested.
         "gpu_is_missed": wheel.target.has_cuda or not gpus,
         "require_gpu": trial.require_gpu,
-        "features": features + ["MKL"] * (flags.get("BLAS") == "MKL"),
+        "served": _served(code),
+        "features": features,
+        "lapack": has_lapack,
         "numpy": is_on(flags.get("USE_NUMPY", "1")),
         "nvrtc": installed.locate(nvrtc[0]) if nvrtc else None,
         "nvidia": list(filter(libraries.is_nvidia, installed.needed)),
@@ -123,11 +130,11 @@ def _spec(wheel: TorchWheel, installed: Installed, trial: Trial, rooms: Rooms) -
     }
 
 
-def _runs_on(codes: set[str], gpu: Arch) -> bool:
-    return any(
-        code.capability <= gpu.capability if code.ptx else code.runs_natively_on(gpu)
-        for code in map(Arch.parse, codes)
-    )
+def _served(code: GpuCode) -> list[tuple[int, int]]:
+    """Every compute capability that it runs on, the native ones first. Only the probe knows which
+    cards torch sees, and in which order."""
+    levels = {each: code.support([Arch(*each)]).level for each in product(range(1, 30), range(10))}
+    return [each for level in ("native", "jit") for each in levels if levels[each] == level]
 
 
 def _probe(python: Path, spec: dict[str, Any], rooms: Rooms, scratch: Path) -> dict[str, Answer]:
@@ -175,7 +182,7 @@ def _from_files(
         "self-contained": judge.self_contained(installed, mapped, borrowed, imports),
         "search-paths": judge.search_paths(installed),
         "cxx-abi": judge.cxx_abi(installed, answers.get("cxx-abi")),
-        "arch-list": judge.arch_list(wheel, installed.gpu_code, asked, trial.arch),
+        "arch-list": judge.arch_list(wheel, set(installed.gpu_code.own), asked, trial.arch),
         "clean-room": judge.clean_room(rooms, outside, imports),
     }
     return {name: each for name, each in judged.items() if each}

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from torchkiln.catalog import libraries
+from torchkiln.formats.fatbin import Container
 from torchkiln.model.arch import Arch
 from torchkiln.verify.inspect.scan import Binary
 from torchkiln.wheels.torch_wheel import TorchWheel
@@ -65,24 +66,25 @@ def read_gpu_code(wheel: TorchWheel, binaries: Sequence[Binary]) -> GpuCode:
         entries[binary.path] = {code: counts[code] for code in in_order(counts)}
         if (component := libraries.component_of(binary.name)) and component.judged:
             nvidia.setdefault(component.name, Counter()).update(counts)
-    own = [binary for binary in holders if libraries.is_own(binary.path)]
+    own = [binary.gpu_code for binary in holders if libraries.is_own(binary.path)]
     judged = {name: in_order(_without_strays(counts)) for name, counts in nvidia.items()}
-    return GpuCode(in_order(_own_codes(wheel, own)), judged, entries)
+    return GpuCode(own_codes(wheel, own), judged, entries)
 
 
 def _without_strays(counts: Counter[str]) -> list[str]:
     return [code for code, count in counts.items() if count > _STRAY * max(counts.values())]
 
 
-def _own_codes(wheel: TorchWheel, own: Sequence[Binary]) -> Collection[str]:
+def own_codes(wheel: TorchWheel, own: Iterable[Sequence[Container]]) -> tuple[str, ...]:
     """Not all that torch's files hold: static NVIDIA libraries bring code for more cards, and a
     few kernels are compiled for one card alone."""
-    sets = [[frozenset(code.name for code in each) for each in b.gpu_code if each] for b in own]
+    sets = [[frozenset(code.name for code in each) for each in held if each] for held in own]
     counts = Counter(codes for of_binary in sets for codes in of_binary)
     if declared := _declared(wheel) & frozenset().union(*counts):
-        return declared
+        return in_order(declared)
     # The linker puts a library's own objects before those that it takes from archives.
-    return max((of_binary[0] for of_binary in sets), key=counts.__getitem__, default=frozenset())
+    firsts = [of_binary[0] for of_binary in sets if of_binary]
+    return in_order(max(firsts, key=counts.__getitem__, default=frozenset()))
 
 
 def _declared(wheel: TorchWheel) -> set[str]:

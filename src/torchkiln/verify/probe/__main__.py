@@ -30,7 +30,9 @@ def outcome(name):
         # After most errors on a GPU, every later call of the process fails too.
         notes["is_last"] = name == "import" or name.startswith("cuda-")
         lines = traceback.format_exception_only(*sys.exc_info()[:2])
-        return "failed", "".join(lines).replace("AssertionError: ", "").strip()[:1000]
+        text = "".join(lines).replace("AssertionError: ", "").strip()
+        # The cause may come last: NVRTC's error follows a kernel's whole source.
+        return "failed", text if len(text) <= 1000 else text[:500] + " ... " + text[-500:]
 
 
 def main(spec_file, results_file, *names):

@@ -1,14 +1,26 @@
 """What torch says of itself, and what it computes without a GPU."""
 
 import os
+import re
 import sys
 
 import torch
 
-from .kit import A, B, Skip, api, expect, expect_close, notes, optional, spec, tensor
+from .kit import (
+    A_SINGULAR_VALUES,
+    A,
+    B,
+    Skip,
+    api,
+    expect,
+    expect_close,
+    notes,
+    optional,
+    spec,
+    tensor,
+)
 
 A_TIMES_B = [19.0, 22.0, 43.0, 50.0]
-A_SINGULAR_VALUES = [5.4649857, 0.3659662]
 IMAGE = [[[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0], [7.0, 8.0, 9.0]]]]
 # Where torch says whether it has a feature.
 FEATURES = [
@@ -94,7 +106,13 @@ def check_convolution():
 
 
 def check_svd():
-    expect_close(api("svd")(tensor(A))[1], A_SINGULAR_VALUES)
+    try:
+        expect_close(api("svd")(tensor(A))[1], A_SINGULAR_VALUES)
+    except RuntimeError as problem:
+        is_absent = re.search("(?i)LAPACK library not found|with LAPACK", str(problem))
+        if is_absent and not spec["lapack"]:
+            raise Skip("it was built without LAPACK")
+        raise
 
 
 def check_numpy():

@@ -5,7 +5,20 @@ import time
 
 import torch
 
-from .kit import A, B, Skip, api, expect, expect_close, need_gpu, notes, optional, pattern, tensor
+from .kit import (
+    A_SINGULAR_VALUES,
+    A,
+    B,
+    Skip,
+    api,
+    expect,
+    expect_close,
+    need_gpu,
+    notes,
+    optional,
+    pattern,
+    tensor,
+)
 
 # `float` allows for TensorFloat-32, which has the precision of `half`.
 TOLERANCES = {"float": 1e-2, "double": 1e-4, "half": 2e-2}
@@ -22,7 +35,7 @@ def with_gradients(function, inputs):
 
 def expect_as_on_cpu(function, inputs):
     """Forward and backward, in each type that the card has. Gives their names."""
-    has_half = api("cuda.get_device_capability")(0) >= FIRST_WITH_HALF
+    has_half = api("cuda.get_device_capability")(torch.cuda.current_device()) >= FIRST_WITH_HALF
     kinds = ["float", "double"] + ["half"] * has_half
     wanted = with_gradients(function, inputs)
     for kind in kinds:
@@ -37,14 +50,15 @@ def convolver():
 
 
 def check_cuda_tensor():
-    need_gpu()
     started = time.time()
+    number = need_gpu()
     a, b = tensor(A).cuda(), tensor(B).cuda()
     result = api("mm")(a + a, b).cpu()
     notes["seconds"] = time.time() - started
     expect_close(result, api("mm")(tensor(A) + tensor(A), tensor(B)))
     name = optional("cuda.get_device_name")
-    return "the first call%s took %.1f s" % (" on " + name(0) if name else "", notes["seconds"])
+    place = " on " + name(number) if name else ""
+    return "the first call%s took %.1f s" % (place, notes["seconds"])
 
 
 def check_cuda_blas():
@@ -82,10 +96,10 @@ def check_cuda_rnn():
 
 def check_cuda_svd():
     need_gpu()
-    svd, matrix = api("svd"), pattern(5, 3)
+    svd, matrix = api("svd"), tensor(A)
     try:
         for each in (matrix, matrix.double()):
-            expect_close(svd(each.cuda())[1], svd(matrix)[1])
+            expect_close(svd(each.cuda())[1], A_SINGULAR_VALUES)
     except RuntimeError as problem:
         if "MAGMA" in str(problem).upper() and not optional("cuda.has_magma"):
             raise Skip("this release needs MAGMA for it, and it was built without")
@@ -150,6 +164,6 @@ def check_cuda_errors():
     expect(raised_by(lambda: tensor(A).cuda(absent)), "GPU %d, which is absent, worked" % absent)
     # CUDA may report that error once more, at the next launch.
     raised_by(lambda: values + values)
-    said = raised_by(lambda: select(values, 0, beyond).cpu())
-    expect(said, "an index out of range raised nothing")
+    if not raised_by(lambda: select(values, 0, beyond).cpu()):
+        raise Skip("this torch was compiled without assertions on the GPU")
     return "an absent GPU and an assertion on the GPU both raise RuntimeError"

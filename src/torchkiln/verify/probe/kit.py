@@ -8,6 +8,7 @@ notes = {}
 
 A = [[1.0, 2.0], [3.0, 4.0]]
 B = [[5.0, 6.0], [7.0, 8.0]]
+A_SINGULAR_VALUES = [5.4649857, 0.3659662]
 
 
 class Skip(Exception):
@@ -43,12 +44,31 @@ def api(path):
     return found
 
 
+def best_card(cards, served):
+    """The number of the card to use, of these compute capabilities."""
+    usable = [card for card in served if card in cards]
+    if not usable:
+        spelled = " ".join("%d.%d" % tuple(card) for card in cards)
+        raise NoGpu("it has no code for this machine's GPU (%s)" % spelled)
+    return cards.index(usable[0])
+
+
 def need_gpu():
+    """Makes a card that the wheel is for the current one, and gives its number."""
     if spec["gpu_obstacle"]:
         raise (NoGpu if spec["gpu_is_missed"] else Skip)(spec["gpu_obstacle"])
     # If nvidia-smi shows a card and torch cannot use it, that is a failure and not a skip.
     if not spec["has_gpu"] and not api("cuda.is_available")():
         raise NoGpu("this machine has no GPU")
+    capability_of = optional("cuda.get_device_capability")
+    count = api("cuda.device_count")() if capability_of and spec["served"] else 0
+    if not count:
+        return 0
+    cards = [list(capability_of(each)) for each in range(count)]
+    number = best_card(cards, spec["served"])
+    notes["card"] = cards[number]
+    api("cuda.set_device")(number)
+    return number
 
 
 def tensor(values):
