@@ -128,7 +128,7 @@ def test_damage_is_a_format_error_and_nothing_else(tmp_path):
                 edits = relocate(binary, File(tmp_path / "damaged"), ["$ORIGIN/" + "y" * 500])
                 assert max(edit.offset for edit in edits) < 1 << 32
             with File(tmp_path / "damaged").reader() as reader:
-                fatbin.gpu_code(reader)
+                fatbin.containers(reader)
         except FormatError:
             noticed += 1
     assert noticed > 300

@@ -1,7 +1,6 @@
 import random
 import struct
 import subprocess
-from collections import Counter
 
 import pytest
 from fatbinkit import container, entry, fatbins
@@ -121,7 +120,7 @@ def test_each_field_is_checked(offset, layout, value):
     section = bytearray(fatbins("sm_70 sm_80"))
     struct.pack_into(layout, section, offset, value)
     with pytest.raises(FormatError, match="GPU code is damaged"):
-        fatbin.gpu_code(reader(elf_with([(".nv_fatbin", bytes(section))])))
+        fatbin.containers(reader(elf_with([(".nv_fatbin", bytes(section))])))
 
 
 @pytest.mark.needs("nvcc")
@@ -132,4 +131,5 @@ def test_nvcc_output(tmp_path, options):
     codes += ["-gencode=arch=compute_90a,code=sm_90a"]
     subprocess.run(["nvcc", "-c", "k.cu", *codes, *options], check=True)
     with File(tmp_path / "k.o").reader() as read:
-        assert fatbin.gpu_code(read) == Counter(["sm_80", "compute_80", "sm_90a"])
+        names = [code.name for container in fatbin.containers(read) for code in container]
+    assert sorted(names) == ["compute_80", "sm_80", "sm_90a"]

@@ -1,7 +1,6 @@
 """Lists the GPU code in an ELF file, from the headers of its fat binaries alone."""
 
 import struct
-from collections import Counter
 from typing import NamedTuple
 
 from torchkiln.formats.content import FormatError, ReadAt
@@ -30,11 +29,6 @@ class Code(NamedTuple):
 
 # What nvcc made of one source file.
 Container = tuple[Code, ...]
-
-
-def gpu_code(read: ReadAt) -> Counter[str]:
-    """How many entries there are of each kind, by names such as sm_70 and compute_80."""
-    return Counter(code.name for container in containers(read) for code in container)
 
 
 def containers(read: ReadAt, sections: tuple[str, ...] = SECTIONS) -> list[Container]:
