@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 import docker
 import psutil
-from docker.errors import APIError, DockerException, ImageNotFound
+from docker.errors import APIError, DockerException
 from docker.types import DeviceRequest, Mount
 from requests import RequestException
 from urllib3.exceptions import HTTPError
@@ -112,8 +112,11 @@ class Engine:
         """Its id, if the engine has it."""
         try:
             return str(self.api.inspect_image(image)["Id"])
-        except ImageNotFound:
-            return None
+        except APIError as problem:
+            # Also for a name that no image can have: the pull then says what is wrong with it.
+            if problem.is_client_error():
+                return None
+            raise
 
     @engine_calls()
     def image_env(self, image: str) -> dict[str, str]:
@@ -136,6 +139,9 @@ class Engine:
                     events.progress("pulling", done, total, "bytes")
         except APIError as problem:
             return [str(problem.explanation)]
+        except DockerException as problem:
+            # The SDK's own: a name that is a URL, or a credential helper that fails.
+            return [str(problem)]
         return []
 
     def command_line(self, setting: Setting, argv: Sequence[str]) -> str:

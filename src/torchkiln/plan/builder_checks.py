@@ -8,6 +8,7 @@ from torchkiln.model.plan import Container, Plan, Recipe
 from torchkiln.model.results import Finding, error, info, warning
 from torchkiln.model.target import minor, numbers
 from torchkiln.plan import conda, host
+from torchkiln.plan.container import wanted_image
 
 
 def builder_checks(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
@@ -28,7 +29,7 @@ def builder_checks(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> 
     if plan.target.has_cuda:
         yield from _toolkit(config, facts, plan, recipe)
     if recipe.container:
-        yield from _container(plan, recipe.container)
+        yield from _container(config, plan, recipe.container)
     elif not recipe.conda:
         yield from _compiler(config, facts, recipe)
 
@@ -40,9 +41,10 @@ def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
         yield error(
             "cuda-toolkit-missing",
             f"There is no CUDA {cuda} toolkit with nvcc {place}.",
-            f"Use --builder conda or docker, install CUDA {cuda} and name it with --cuda-home, or "
-            "use --cuda cpu.",
-            [f"CUDA {minor(other.version)} is in {other.home}" for other in facts.machine.toolkits],
+            f"Install CUDA {cuda} and name it with --cuda-home, or use another --cuda."
+            + " Or use --builder conda or docker." * (config.build.builder == "host"),
+            [f"CUDA {minor(other.version)} is in {other.home}" for other in facts.machine.toolkits]
+            + [f"the builder is host: {recipe.reason}"],
         )
         return
     if toolkit and not toolkit.has_cudnn and "USE_CUDNN" not in config.build.env:
@@ -60,11 +62,11 @@ def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
         )
 
 
-def _container(plan: Plan, container: Container) -> Iterator[Finding]:
+def _container(config: Config, plan: Plan, container: Container) -> Iterator[Finding]:
     """The rest is checked in the image, before the compile."""
     if not container.bases:
-        message = f"The catalog has no image for CUDA {plan.target.cuda}."
-        yield error("image-unavailable", message, "Name one with --image, or use --builder host.")
+        message = f"The catalog has no {wanted_image(config, plan.target)}."
+        yield error("image-unavailable", message, "Name one with --image, or leave out --builder.")
     if numbers(plan.target.python) < (3,):
         message = "The docker builder has no Python 2."
         yield error("not-supported", message, "Use --builder conda or host.")

@@ -10,7 +10,9 @@ from torchkiln.plan.version import base_version
 
 def container_for(config: Config, facts: Facts, cuda: str) -> Container:
     named = config.build.image
-    bases = (named,) if named else images.bases(base_version(config, facts), cuda)
+    bases = (
+        (named,) if named else _old_enough(config, images.bases(base_version(config, facts), cuda))
+    )
     return Container(bases, config.docker, _proxies(config, facts))
 
 
@@ -18,8 +20,21 @@ def obstacle(config: Config, facts: Facts, target: Target) -> str | None:
     if not facts.machine.has_engine:
         return "no engine answers"
     if not container_for(config, facts, target.cuda).bases:
-        return f"the catalog has no image for CUDA {target.cuda}"
+        return f"the catalog has no {wanted_image(config, target)}"
     return "it has no Python 2" if numbers(target.python) < (3,) else None
+
+
+def wanted_image(config: Config, target: Target) -> str:
+    variant = f"CUDA {target.cuda}" if target.has_cuda else "the CPU"
+    limit = config.wheel.glibc
+    return f"image for {variant}" + (f" with glibc {limit} or older" if limit else "")
+
+
+def _old_enough(config: Config, bases: tuple[str, ...]) -> tuple[str, ...]:
+    limit = config.wheel.glibc
+    return tuple(
+        base for base in bases if not limit or numbers(images.glibc(base) or "") <= numbers(limit)
+    )
 
 
 def _proxies(config: Config, facts: Facts) -> dict[str, str]:

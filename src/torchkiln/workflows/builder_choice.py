@@ -67,14 +67,15 @@ def without_a_failing_builder(config: Config, facts: Facts, plans: Sequence[Plan
 def _where_begun(config: Config, facts: Facts, plan: Plan) -> Facts:
     """A build that began with a later builder stays with it, though an earlier one now works."""
     others = facts
-    for name in BUILDERS:
-        if not plan.recipe or plan.recipe.builder != name:
-            continue
+    # Counted, since --image leads to docker whatever is ruled out.
+    for _ in BUILDERS:
+        if not plan.recipe or (plan.recipe.builder, None) in facts.ruled_out:
+            break
         if plan.recipe.tree.root.exists():
             return others
         others = _without(others, plan, "this build began with another")
         after = [each for each in decide(config, others)[0] if each.target == plan.target]
-        if not after:
+        if plan.recipe.builder == BUILDERS[-1] or not after:
             break
         plan = after[0]
     return facts

@@ -1,0 +1,57 @@
+"""Which base image a build takes, and what it says of one that cannot be had. No container runs."""
+
+import json
+
+import index_server
+import pytest
+from plankit import held_to
+
+from torchkiln.catalog import images
+from torchkiln.catalog.rows import load
+
+
+@pytest.fixture
+def engine(tmp_path, monkeypatch):
+    """It answers as Docker does to a name that no image can have."""
+
+    def answer(handler):
+        body = {"ApiVersion": "1.41", "message": "invalid reference format"}
+        code = 400 if "/images/" in handler.path else 200
+        text = json.dumps([] if "/containers/" in handler.path else body)
+        handler.send(code, text.encode(), {})
+
+    monkeypatch.setattr(index_server.Index, "do_GET", answer)
+    monkeypatch.setattr(index_server.Index, "do_POST", answer, raising=False)
+    with index_server.serving(tmp_path) as server:
+        monkeypatch.setenv("DOCKER_HOST", server.url.replace("http", "tcp"))
+        yield
+
+
+def test_the_glibc_of_every_base_is_known():
+    assert all(images.glibc(name) for row in load("images")["bases"] for name in row["images"])
+
+
+def test_auto_takes_no_image_that_is_newer_than_the_configs_glibc(
+    kiln, engine, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("TORCHKILN_BUILDERS")
+    flags = ["plan", "--commit=v2.0.0", "--route=compile", *held_to(tmp_path, glibc="2.23")]
+    assert kiln(*flags, "--cuda=11.7").ok.target["builder"] == "docker"
+    target = kiln(*flags, "--cuda=11.8").ok.target
+    assert target["builder"] == "conda" and "glibc 2.23" in target["reasons"]["builder"]
+    assert "glibc 2.23" in kiln(*flags, "--cuda=11.8", "--builder=docker").refused(
+        "image-unavailable"
+    )
+
+
+def test_an_image_alone_means_docker(kiln):
+    run = kiln("plan", "--commit=v2.1.0", "--cuda=cpu", "--image=any")
+    assert run.ok.target["builder"] == "docker"
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("Ubuntu:20.04", "invalid reference"), ("https://x/y", "scheme")]
+)
+def test_a_name_that_no_image_can_have_is_refused(kiln, engine, standin, name, cause):
+    run = kiln("image", *standin.flags, "--cuda=cpu", f"--image={name}")
+    assert cause in run.refused("image-unavailable")
