@@ -12,6 +12,7 @@ import standin as standins
 import wheelkit
 
 from torchkiln.builders import pythons
+from torchkiln.catalog import conda
 from torchkiln.catalog.rows import load
 from torchkiln.workflows.settings import workspace
 
@@ -20,6 +21,9 @@ GLIBC = ["libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"
 NEEDS_NEW_LIBSTDCXX = (
     "#include <sstream>\nstd::string text() { return std::ostringstream().str(); }\n"
 )
+# Linked to the libstdc++ of gcc 12 or later, it needs that, whichever gcc compiled it.
+WAITS = """#include <condition_variable>
+void f(std::condition_variable& c, std::unique_lock<std::mutex>& l) { c.wait(l); }"""
 
 
 @pytest.fixture
@@ -91,6 +95,28 @@ def test_the_version_does_not_depend_on_the_workspace(kiln, monkeypatch, tmp_pat
     assert "MAGMA_HOME" not in kiln(*flags, "--env", "USE_MAGMA=0").target["env"]
 
 
+def test_a_search_path_comes_before_the_toolchains_and_does_not_replace_it(kiln):
+    flags = ["plan", *CONDA, "--commit=v2.6.0", "--cuda=12.4"]
+    ours = kiln(*flags).ok.target["env"]
+    env = kiln(*flags, "--env=CMAKE_PREFIX_PATH=/a;/b", "--env=CMAKE_LIBRARY_PATH=/c").target["env"]
+    assert env["CMAKE_PREFIX_PATH"] == f"/a:/b:{ours['CMAKE_PREFIX_PATH']}"
+    assert env["CMAKE_LIBRARY_PATH"] == f"/c:{ours['CMAKE_LIBRARY_PATH']}"
+
+
+def test_the_cmake_of_2018_is_led_to_the_sysroot_and_away_from_the_machine(kiln):
+    env = kiln("plan", "--builder=conda", "--commit=v1.0.0", "--cuda=cpu").ok.target["env"]
+    assert env["CMAKE_PREFIX_PATH"].endswith("-conda-linux-gnu/sysroot/usr")
+    options = env["EXTRA_CAFFE2_CMAKE_FLAGS"].split()
+    assert {f"-DCMAKE_IGNORE_PATH={env['CMAKE_IGNORE_PATH']}", "-DBLAS=MKL"} < set(options)
+
+
+def test_bundled_libraries_are_no_newer_than_the_tree_and_its_users_can_take():
+    specs = conda.packages("2.6.0", "12.4", "conda-forge", False, {}).specs
+    assert {"nccl <2.27", "magma <2.10"} < set(specs)
+    without = conda.packages("2.6.0", "12.4", "conda-forge", False, {"USE_NCCL": "0"}).specs
+    assert not [spec for spec in without if spec.startswith("nccl")]
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -131,12 +157,17 @@ def test_a_build_stays_with_the_builder_that_it_began_with(kiln, standin, monkey
     Path(on_host["env"]["HOME"]).mkdir(parents=True)
     assert kiln(*flags).target["version"] == on_host["version"]
     assert kiln(*flags, "--image", "localhost/mine").target["builder"] == "docker"
+    monkeypatch.setenv("TORCHKILN_BUILDERS", "conda")
+    assert kiln(*flags).ok.target["builder"] == "conda"
     monkeypatch.setenv("TORCHKILN_BUILDERS", "podman")
     assert "podman" in kiln(*flags).refused("config-invalid")
 
 
 def test_a_shell_has_the_builds_tree_and_tools(standin, shared_home):
     argv = [Path(sys.executable).with_name("torchkiln"), "shell", *CONDA, *standin.flags]
-    script = "ls setup.py; g++ -dumpversion; python -V"
+    script = f"""ls setup.py; g++ -dumpversion; python -V
+echo '{WAITS}' | g++ -xc++ - -shared -fPIC $LDFLAGS -o ~/waits.so
+objdump -p ~/waits.so | grep -o 'GLIBCXX_.*'
+"""
     said = subprocess.check_output([*argv, "--cuda", "cpu"], input=script, text=True)
-    assert re.fullmatch(r"setup.py\n9\..*\nPython 3.9.*\n", said)
+    assert re.fullmatch(r"setup.py\n9\..*\nPython 3.9.*\nGLIBCXX_3.4.11\n", said)

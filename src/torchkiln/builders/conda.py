@@ -46,6 +46,9 @@ class CondaBuilder(HostBuilder):
                 glibc=conda.glibc,
                 cuda=target.cuda if target.has_cuda else None,
             )
+            # The first prefix has the newest, for its programs' sake.
+            period, runtime = conda.prefix / catalog.PERIOD_PREFIX, f"libstdcxx-ng {conda.gcc}.*"
+            conda_forge.install([runtime], period, self._workspace, glibc=conda.glibc)
         except conda_forge.Unavailable as problem:
             raise refusal(
                 "toolchain-unavailable",

@@ -8,6 +8,9 @@ from torchkiln.catalog.rows import Row, applying, load
 from torchkiln.model.config import is_on
 from torchkiln.model.target import numbers
 
+# In a toolchain's prefix: a second one, with only the libstdc++ of the compiler's own age.
+PERIOD_PREFIX = "period"
+
 
 @dataclass(frozen=True)
 class Platform:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchkiln.catalog import conda as catalog
 from torchkiln.catalog import nvidia
 from torchkiln.model.config import Config, is_on
-from torchkiln.model.facts import Facts, Toolkit
+from torchkiln.model.facts import Facts, Toolkit, Tree
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, CudaSource
 from torchkiln.model.target import Target, numbers
@@ -93,7 +93,8 @@ def variables(conda: Conda, target: Target) -> dict[str, str]:
         "C_INCLUDE_PATH": f"{prefix}/include",
         "CPLUS_INCLUDE_PATH": f"{prefix}/include",
         "LIBRARY_PATH": f"{prefix}/lib",
-        "CMAKE_PREFIX_PATH": str(prefix),
+        # Old CMake does not ask for the sysroot, and without its libm PyTorch finds no MKL.
+        "CMAKE_PREFIX_PATH": f"{prefix}:{prefix}/{conda.triplet}/sysroot/usr",
         "CMAKE_IGNORE_PREFIX_PATH": ";".join(catalog.hidden_prefixes()),
         "CMAKE_IGNORE_PATH": ";".join(catalog.hidden_folders(target.cpu)),
     }
@@ -105,9 +106,22 @@ def variables(conda: Conda, target: Target) -> dict[str, str]:
     return env | conda.paths
 
 
-def linker_flags(conda: Conda) -> str:
-    """Programs that the build makes and runs must find the toolchain's libraries."""
-    return " ".join(f"-Wl,-rpath,{folder}" for folder in conda.library_folders)
+def flags(conda: Conda, target: Target, tree: Tree) -> dict[str, str]:
+    """Words that go before those of the settings."""
+    words = {
+        "LDFLAGS": [
+            # Linked to the newest libstdc++, even code from an old gcc would need that of gcc 12.
+            f"-L{conda.prefix}/{catalog.PERIOD_PREFIX}/lib",
+            # conda-forge's own libraries do need it, and get it when they run.
+            "-Wl,--allow-shlib-undefined",
+            # Programs that the build makes and runs must find the toolchain's libraries.
+            *(f"-Wl,-rpath,{folder}" for folder in conda.library_folders),
+        ]
+    }
+    if tree.has_build_script:
+        hidden = ";".join(catalog.hidden_folders(target.cpu))
+        words["EXTRA_CAFFE2_CMAKE_FLAGS"] = [f"-DCMAKE_IGNORE_PATH={hidden}"]
+    return {name: " ".join(each) for name, each in words.items()}
 
 
 def _gcc(config: Config, facts: Facts, target: Target) -> int:

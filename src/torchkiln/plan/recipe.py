@@ -15,6 +15,14 @@ from torchkiln.plan.container import container_for
 
 _IMAGE_TOOLKIT = "/usr/local/cuda"
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+_SEARCH_PATHS = (
+    "CMAKE_PREFIX_PATH",
+    "CMAKE_INCLUDE_PATH",
+    "CMAKE_LIBRARY_PATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+)
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,15 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
     if "USE_MKL" in features:
         surroundings["CMAKE_INCLUDE_PATH"] = f"{seen.environment}/include"
         surroundings["CMAKE_LIBRARY_PATH"] = f"{seen.environment}/lib"
-    surroundings = {name: text for name, text in surroundings.items() if name not in settings}
+    # A setting replaces ours, but for a search path: without ours, cuDNN or MKL would be lost.
+    surroundings = {
+        name: f"{settings[name].replace(';', ':')}:{text}" if name in settings else text
+        for name, text in surroundings.items()
+        if name not in settings or name in _SEARCH_PATHS
+    }
     if site.conda:
-        flags = [conda.linker_flags(site.conda), settings.get("LDFLAGS")]
-        surroundings["LDFLAGS"] = " ".join(filter(None, flags))
+        for name, words in conda.flags(site.conda, target, facts.source.tree).items():
+            surroundings[name] = f"{words} {settings.get(name, '')}".strip()
 
     folders = [f"{seen.environment}/bin", *config.build.env.get("PATH", "").split(":")]
     surroundings["PATH"] = ":".join(dict.fromkeys(filter(None, [*folders, *site.programs])))
