@@ -301,8 +301,14 @@ def test_a_rocm_wheel_is_not_relabelled_as_cpu(kiln, tmp_path):
 
 
 def test_a_static_build_that_still_needs_cublas_fails(kit, tmp_path):
-    raw, toolkit = kit
+    toolkit = kit[1]
     search, packing = Search(shelves_at(toolkit)), Packing("static")
+    cuda = library(tmp_path / "libtorch_cuda.so", needs=[toolkit / "lib64" / "libcublas.so.11"])
+    files = {"torch/lib/libtorch_cuda.so": cuda}
+    # From 1.12, PyTorch's build has no way to link it in.
+    later = torch_wheel(tmp_path, files, cuda="11.7", version="1.12.0")
+    repack_wheel(TorchWheel(later), search, packing, Stamp(), tmp_path / "later", {})
+    raw = torch_wheel(tmp_path, files, cuda="11.7", version="1.11.0")
     with pytest.raises(Failure) as caught:
         repack_wheel(TorchWheel(raw), search, packing, Stamp(), tmp_path / "out", {})
     assert "torch/lib/libtorch_cuda.so needs libcublas.so.11" in caught.value.findings[0].evidence
@@ -310,6 +316,6 @@ def test_a_static_build_that_still_needs_cublas_fails(kit, tmp_path):
 
     # cuDNN may need cuBLAS: only torch's own files count.
     cuda = library(tmp_path / "libtorch_cuda.so", needs=[toolkit / "lib64" / "libcudnn.so.8"])
-    linked_in = torch_wheel(tmp_path, {"torch/lib/libtorch_cuda.so": cuda}, cuda="11.7")
+    linked_in = torch_wheel(tmp_path, {"torch/lib/libtorch_cuda.so": cuda}, "11.7", "1.11.0")
     made = repack_wheel(TorchWheel(linked_in), search, packing, Stamp(), tmp_path / "out", {})
     assert "torch/lib/libcudnn.so.8" in names(made.artifact.path)

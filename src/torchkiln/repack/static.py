@@ -1,13 +1,15 @@
 """Checks in the binaries that --cuda-libs static did what it says."""
 
-from torchkiln.catalog.rows import load, matches
+from torchkiln.catalog.rows import applying, load, matches
 from torchkiln.repack.closure import Closure
 from torchkiln.support.errors import failure
+from torchkiln.wheels.torch_wheel import TorchWheel
 
 
-def require_linked_in(closure: Closure) -> None:
+def require_linked_in(wheel: TorchWheel, closure: Closure) -> None:
     """PyTorch's build takes the shared library where it finds no static one, and says nothing."""
-    patterns = load("static")["linked-in"]
+    rows = applying(load("static")["linked-in"], wheel.version.base_version, wheel.target.cuda)
+    patterns = [pattern for row in rows for pattern in row["files"]]
     shared = [
         f"{path} needs {name}"
         for path, binary in sorted(closure.binaries.items())

@@ -57,7 +57,7 @@ def repack_wheel(
     members = [member for name, member in wheel.members.items() if not name.startswith(versioned)]
     closure = find_closure(wheel, members, search, packing)
     if packing.cuda_libs == "static":
-        static.require_linked_in(closure)
+        static.require_linked_in(wheel, closure)
     platforms = linux.platform_tags(closure, target, packing)
     requires = metadata.requirements(wheel, packing, bool(closure.nvidia_left_out))
     payload = [m for m in members if m.name != VERSION_FILE and m.name not in overlay]
