@@ -14,6 +14,7 @@ import wheelkit
 from torchkiln.builders import pythons
 from torchkiln.catalog import conda
 from torchkiln.catalog.rows import load
+from torchkiln.workflows.compile_route import CompileRoute
 from torchkiln.workflows.settings import workspace
 
 CONDA = ["--builder", "conda", "--python", "3.9"]
@@ -155,6 +156,12 @@ def test_a_build_stays_with_the_builder_that_it_began_with(kiln, standin, monkey
     monkeypatch.delenv("TORCHKILN_BUILDERS")
     assert kiln(*flags).target["builder"] == "conda"
     Path(on_host["env"]["HOME"]).mkdir(parents=True)
+    assert kiln(*flags).target["builder"] == "conda", "that tree may be from --builder host"
+    monkeypatch.setenv("TORCHKILN_BUILDERS", "host")
+    monkeypatch.setattr(CompileRoute, "check", lambda route: "")
+    monkeypatch.setattr(CompileRoute, "raw_wheel", lambda route: "")
+    kiln("compile", *flags[1:])
+    monkeypatch.delenv("TORCHKILN_BUILDERS")
     assert kiln(*flags).target["version"] == on_host["version"]
     assert kiln(*flags, "--image", "localhost/mine").target["builder"] == "docker"
     monkeypatch.setenv("TORCHKILN_BUILDERS", "conda")

@@ -77,7 +77,7 @@ def test_builds_in_a_container_and_bundles_the_images_libraries(kiln, api, flags
     image = json.loads(wheelkit.text(run.wheel, "torchkiln.json"))["toolchain"]["image"]
     assert api.inspect_image(image)["RepoTags"][0].startswith("torchkiln-builder:")
     log = Path(re.search(r"the log is (.*)", run.stderr)[1]).read_text()
-    assert f"docker run --rm -it --user={os.getuid()}:" in log
+    assert f"docker run --rm --user={os.getuid()}:" in log
     assert not re.search("^(image|compile|repack):", kiln("build", *flags).ok.stderr, re.MULTILINE)
     assert run.checks["extension"] == "passed"
     assert reason(run, "clean-room").endswith(f"a bare container of {BASE}, but for extension")
@@ -123,7 +123,8 @@ def test_a_command_that_hangs_is_ended(api):
 
 
 def test_auto_takes_the_first_base_that_can_be_had(kiln, api, flags, standin, monkeypatch):
-    flags = [*flags[:-2], *standin.flags, "--cuda", "cpu"]
+    # With a variable of its own, so that no other test has begun this build.
+    flags = [*flags[:-2], *standin.flags, "--cuda", "cpu", "--env", "USE_OPENCV=0"]
     assert kiln("plan", *flags).target["builder"] == "docker"
     assert kiln("plan", *flags, "--env", "CXX=c++").target["builder"] == "host"
     assert ABSENT in kiln("build", *flags, "--builder", "docker").refused("image-unavailable")

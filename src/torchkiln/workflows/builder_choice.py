@@ -11,6 +11,7 @@ from torchkiln.model.results import warning
 from torchkiln.plan.decide import decide
 from torchkiln.support import events
 from torchkiln.support.errors import Refusal, refusal
+from torchkiln.workflows import pins
 
 _ALLOWED = "TORCHKILN_BUILDERS"
 _GONE = ("image-unavailable", "toolchain-unavailable")
@@ -25,8 +26,10 @@ def with_builders(config: Config, facts: Facts) -> Facts:
     barred = barred_builders()
     machine = replace(facts.machine, has_engine=("docker", None) not in barred and engine.answers())
     facts = replace(facts, machine=machine, ruled_out=barred)
-    for plan in decide(config, facts)[0]:
-        facts = _where_begun(config, facts, plan)
+    # A tree that --builder made says nothing of what auto should take.
+    if pins.was_begun(config, facts.workspace):
+        for plan in decide(config, facts)[0]:
+            facts = _where_begun(config, facts, plan)
     return facts
 
 

@@ -19,6 +19,11 @@ def pinned(config: Config, workspace: Workspace, current: str) -> str:
     return pin.read_text() if pin.exists() and not is_superseded else current
 
 
+def was_begun(config: Config, workspace: Workspace) -> bool:
+    """Whether a build with this source, matrix and [build] was ever started here."""
+    return _pin(config, workspace).parent.exists()
+
+
 @contextmanager
 def holding(config: Config, facts: Facts) -> Iterator[None]:
     pin = _pin(config, facts.workspace)
