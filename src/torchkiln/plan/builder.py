@@ -44,8 +44,8 @@ def obstacle(name: BuilderName, config: Config, facts: Facts, target: Target) ->
         return container.obstacle(config, facts, target)
     if name == "conda":
         return conda.obstacle(config, facts, target)
-    if target.has_cuda and not host.find_toolkit(config, facts.machine, target.cuda):
-        return f"this machine has no CUDA {target.cuda} toolkit"
     toolkit = host.find_toolkit(config, facts.machine, target.cuda)
+    if target.has_cuda and not toolkit:
+        return f"this machine has no CUDA {target.cuda} toolkit"
     compiler = host.find_compiler(facts.machine, toolkit, era.gcc_range(config, facts, CPU))
     return None if compiler and host.suits(compiler, toolkit) else "no g++ here suits it"

@@ -103,10 +103,10 @@ def _inputs(closure: Closure, bundled: list[provenance.Bundled]) -> tuple[Path, 
     paths = []
     for library in bundled:
         if isinstance(content := closure.binaries[library.path].content, File):
-            # A folder changes when the licence that was missing is put into it.
-            paths += [content.path] + [content.path.resolve().parent] * (
-                not library.package.licences
-            )
+            paths.append(content.path)
+            if not library.package.licences:
+                # A folder changes when the licence that was missing is put into it.
+                paths.append(content.path.resolve().parent)
     return tuple(paths)
 
 
@@ -128,11 +128,12 @@ def _write_versioned(
     fresh: dict[str, bytes],
 ) -> None:
     for name, member in sorted(wheel.members.items()):
+        if not name.startswith(folders):
+            continue
+        wheel.verify(member)
         folder, _, rest = name.partition("/")
         is_replaced = folder == wheel.dist_info and (rest in fresh or _REWRITTEN.fullmatch(rest))
-        if name.startswith(folders):
-            wheel.verify(member)
-        if name.startswith(folders) and not is_replaced:
+        if not is_replaced:
             writer.add(f"{stem}.{folder.rpartition('.')[2]}/{rest}", member, member.is_executable)
     for name, content in fresh.items():
         writer.add_bytes(f"{stem}.dist-info/{name}", content)

@@ -28,6 +28,10 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if place.exists())
+
+
 def _hidden_name(folder: Path) -> Path:
     return folder / f".torchkiln-{uuid.uuid4().hex}"
 

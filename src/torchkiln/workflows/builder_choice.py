@@ -76,9 +76,11 @@ def _where_begun(config: Config, facts: Facts, plan: Plan) -> Facts:
             break
         if plan.recipe.tree.root.exists():
             return others
+        if plan.recipe.builder == BUILDERS[-1]:
+            break
         others = _without(others, plan, "this build began with another")
         after = [each for each in decide(config, others)[0] if each.target == plan.target]
-        if plan.recipe.builder == BUILDERS[-1] or not after:
+        if not after:
             break
         plan = after[0]
     return facts

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchkiln.support import files
 from torchkiln.support.errors import refusal
 
 
@@ -21,7 +22,7 @@ class Delivery:
 
 
 def require_writable(out: Path, flag: str = "--out") -> None:
-    existing = next(folder for folder in (out, *out.parents) if folder.exists())
+    existing = files.nearest_existing(out)
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         message = f"Nothing can be written to {out}: {existing} is no folder of yours."
         raise refusal("out-unusable", message, f"Name another folder with {flag}.")

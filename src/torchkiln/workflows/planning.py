@@ -43,7 +43,7 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
 
 
 def disk(workspace: Workspace) -> Disk:
-    existing = next(path for path in (workspace.root, *workspace.root.parents) if path.exists())
+    existing = files.nearest_existing(workspace.root)
     trees = workspace.tree("any").root.parent.glob("*")
     return Disk(shutil.disk_usage(existing).free, frozenset(trees))
 
