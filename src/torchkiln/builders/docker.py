@@ -8,7 +8,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 import certifi
 
-from torchkiln.builders import pythons, toolchain
+from torchkiln.builders import ccache, pythons, toolchain
 from torchkiln.builders.engine import Engine, Setting
 from torchkiln.builders.image import prepare_image
 from torchkiln.model.fingerprint import fingerprint
@@ -65,6 +65,7 @@ class DockerBuilder:
             toolchain.try_toolchain(
                 self._plan, self._recipe, folder, lambda argv: self._run_in(folder, argv)
             )
+        ccache.install(self._workspace)
         self._python()
         store.once(self._recipe.environment, self._make_environment)
 
@@ -129,7 +130,11 @@ class DockerBuilder:
         tree, cache = self._recipe.tree, self._workspace.compiler_cache
         tree.home.mkdir(exist_ok=True)
         cache.mkdir(parents=True, exist_ok=True)
-        mounts = {IN_CONTAINER.tree: tree.root, IN_CONTAINER.compiler_cache: cache}
+        mounts = {
+            IN_CONTAINER.tree: tree.root,
+            IN_CONTAINER.compiler_cache: cache,
+            IN_CONTAINER.cache_tools: self._workspace.cache_tools,
+        }
         return replace(self._setting(mounts | self._python_mounts()), cwd=self._recipe.seen.source)
 
     def _run_in(self, folder: Path, argv: Sequence[str]) -> process.Outcome:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from torchkiln.builders import machine, pythons, toolchain
+from torchkiln.builders import ccache, machine, pythons, toolchain
 from torchkiln.model.plan import Plan, Recipe
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import events, files, process, store
@@ -29,6 +29,7 @@ class HostBuilder(machine.LocalLibraries):
         with files.scratch(self._workspace.scratch) as folder:
             run = partial(process.run, cwd=folder, env=self._recipe.env)
             toolchain.try_toolchain(self._plan, self._recipe, folder, run)
+        ccache.install(self._workspace)
         base = pythons.interpreter(self._plan.target.python, self._workspace)
         store.once(self._recipe.environment, lambda: self._make_environment(base))
 

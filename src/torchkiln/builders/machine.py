@@ -73,7 +73,6 @@ def survey(cuda_home: Path | None, env: Mapping[str, str]) -> Machine:
         gpus=cards,
         compilers=_compilers(env),
         toolkits=toolkits,
-        ccache=shutil.which("ccache"),
         tool_folders=(str(Path(git).parent),) if git else (),
         network_env={k: v for k, v in os.environ.items() if _NETWORK_VARIABLES.fullmatch(k)},
         # A Jetson's driver is numbered like its system, not like a card's.

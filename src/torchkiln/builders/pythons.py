@@ -28,11 +28,11 @@ def interpreter(version: str, workspace: Workspace) -> Path:
 
 
 def for_container(version: str, workspace: Workspace) -> Path:
-    """A prefix that is made to be mounted. It brings ccache, which an image may lack."""
+    """A prefix that is made to be mounted."""
     prefix = workspace.python(f"{version}-container")
     store.once(
         prefix,
-        lambda: store.Stored(_install(version, prefix, workspace, ["ccache"], PYTHON_IN_CONTAINER)),
+        lambda: store.Stored(_install(version, prefix, workspace, PYTHON_IN_CONTAINER)),
     )
     return prefix
 
@@ -83,11 +83,10 @@ def _install(
     version: str,
     prefix: Path,
     workspace: Workspace,
-    more: Sequence[str] = (),
     seen_at: PurePath | None = None,
 ) -> Path:
     events.step("python", f"installing Python {version} from conda-forge")
-    specs = [f"python {version}.*", "pip", *more]
+    specs = [f"python {version}.*", "pip"]
     try:
         # An image may be as old as CentOS 7, whatever this machine is.
         glibc = conda.oldest_glibc() if seen_at else None

@@ -110,7 +110,6 @@ class Machine:
     # The default compiler comes first.
     compilers: tuple[Compiler, ...] = ()
     toolkits: tuple[Toolkit, ...] = ()
-    ccache: str | None = None
     has_engine: bool = False
     tool_folders: tuple[str, ...] = ()
     # Proxy and certificate settings, for what PyTorch's build downloads by itself.

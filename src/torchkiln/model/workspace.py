@@ -31,9 +31,11 @@ class BuildTree:
 class Places:
     """Where the build's own commands see its folders."""
 
+    workspace: PurePath
     tree: PurePath
     environment: PurePath
     compiler_cache: PurePath
+    cache_tools: PurePath
 
     @property
     def source(self) -> PurePath:
@@ -49,7 +51,9 @@ class Places:
 
 
 # The same on every machine, so that a compiler cache serves them all.
-IN_CONTAINER = Places(*(PurePosixPath("/kiln", name) for name in ("tree", "env", "ccache")))
+IN_CONTAINER = Places(
+    *(PurePosixPath("/kiln", name) for name in ("", "tree", "env", "ccache", "tools"))
+)
 PYTHON_IN_CONTAINER = PurePosixPath("/kiln/python")
 
 
@@ -76,6 +80,10 @@ class Workspace:
     @property
     def compiler_cache(self) -> Path:
         return self.root / "cache" / "ccache"
+
+    @property
+    def cache_tools(self) -> Path:
+        return self.root / "tools" / "ccache"
 
     @property
     def conda_cache(self) -> Path:

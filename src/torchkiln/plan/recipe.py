@@ -8,7 +8,7 @@ from torchkiln.model.facts import Compiler, Facts, Toolkit
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, Container, Recipe
 from torchkiln.model.target import CPU, Target
-from torchkiln.model.workspace import IN_CONTAINER, PYTHON_IN_CONTAINER, Places
+from torchkiln.model.workspace import IN_CONTAINER, Places
 from torchkiln.plan import conda, era, host
 from torchkiln.plan.builder import choose_builder
 from torchkiln.plan.container import container_for
@@ -36,7 +36,6 @@ class _Site:
     # Variables that say only where things are, and the folders of its programs.
     paths: dict[str, str] = field(default_factory=dict)
     programs: tuple[str, ...] = ()
-    ccache: str | None = None
     container: Container | None = None
     conda: Conda | None = None
     compiler: Compiler | None = None
@@ -54,7 +53,9 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
     environment = workspace.environment(fingerprint(target.python, requires, *site.image))
     # Neither the patches nor the Python are in the tree's key: they share its objects.
     tree = workspace.tree(fingerprint(facts.source.commit, builder, site.toolchain, settings))
-    here = Places(tree.root, environment, workspace.compiler_cache)
+    here = Places(
+        workspace.root, tree.root, environment, workspace.compiler_cache, workspace.cache_tools
+    )
     seen = IN_CONTAINER if site.container else here
 
     surroundings = {
@@ -63,7 +64,7 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
         "PYTHONUNBUFFERED": "1",
         "MAX_JOBS": str(era.choose_jobs(config, facts, target)),
         **site.paths,
-        **(_compiler_cache(site.ccache, seen) if site.ccache else {}),
+        **_compiler_cache(seen),
     }
     if "USE_MKL" in features:
         surroundings["CMAKE_INCLUDE_PATH"] = f"{seen.environment}/include"
@@ -111,7 +112,6 @@ def _in_container(config: Config, facts: Facts, target: Target, archs: tuple[Arc
         paths=container.proxy_env,
         # The image's own PATH follows.
         programs=_folders_of(tools),
-        ccache=f"{PYTHON_IN_CONTAINER}/bin/ccache",
         container=container,
     )
 
@@ -133,7 +133,6 @@ def _with_conda(config: Config, facts: Facts, target: Target, archs: tuple[Arch,
         ],
         paths=facts.machine.network_env | paths,
         programs=(*_folders_of(paths), *facts.machine.tool_folders, *_SYSTEM_PATH),
-        ccache=f"{toolchain.prefix}/bin/ccache",
         conda=toolchain,
         toolkit=toolkit,
     )
@@ -151,7 +150,6 @@ def _on_host(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ..
         toolchain=[tool and tool.version for tool in (compiler, toolkit)],
         paths=facts.machine.network_env,
         programs=(*_folders_of(tools), *facts.machine.tool_folders, *_SYSTEM_PATH),
-        ccache=facts.machine.ccache,
         compiler=compiler,
         toolkit=toolkit,
     )
@@ -164,12 +162,13 @@ def _folders_of(tools: dict[str, str]) -> tuple[str, ...]:
     return tuple(tools[name].rpartition("/")[0] for name in ("CUDACXX", "CXX") if name in tools)
 
 
-def _compiler_cache(ccache: str, seen: Places) -> dict[str, str]:
+def _compiler_cache(seen: Places) -> dict[str, str]:
+    ccache = f"{seen.cache_tools}/bin/ccache"
     return {
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA")},
         "CCACHE_DIR": str(seen.compiler_cache),
-        # Relative paths give hits in other trees, and keep the workspace's path out of binaries.
-        "CCACHE_BASEDIR": str(seen.source),
+        # Relative paths give hits in other workspaces, and keep this one's path out of binaries.
+        "CCACHE_BASEDIR": str(seen.workspace),
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_MAXSIZE": "25G",
     }
