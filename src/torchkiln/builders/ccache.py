@@ -11,7 +11,7 @@ _SPEC = "ccache 4.14.*"
 
 
 def install(workspace: Workspace) -> None:
-    prefix = workspace.cache_tools
+    prefix = workspace.tools / "ccache"
 
     def make() -> store.Stored:
         events.step("image", f"installing {_SPEC} from conda-forge")

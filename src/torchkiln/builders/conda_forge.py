@@ -41,8 +41,10 @@ def install(
     glibc: str | None = None,
     cuda: str | None = None,
     seen_at: PurePath | None = None,
+    subdir: str | None = None,
 ) -> dict[str, str]:
-    """Gives each package's version and build. All must run under `glibc`, if that is given."""
+    """Gives each package's version and build. All must run under `glibc`, if that is given, and
+    are for this machine unless `subdir` names another of conda's platforms."""
     import rattler
 
     async def solve_and_install() -> dict[str, str]:
@@ -54,6 +56,7 @@ def install(
         records = await rattler.solve(
             ["conda-forge"],
             specs,
+            platforms=[subdir, "noarch"] if subdir else None,
             gateway=rattler.Gateway(workspace.conda_cache / "repodata", client=client),
             virtual_packages=rattler.VirtualPackage.detect(machine),
         )
@@ -63,6 +66,7 @@ def install(
             records,
             prefix,
             workspace.conda_cache / "packages",
+            platform=rattler.Platform(subdir) if subdir else None,
             client=client,
             show_progress=False,
             alternative_target_prefix=seen_at,

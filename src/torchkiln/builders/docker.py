@@ -133,7 +133,7 @@ class DockerBuilder:
         mounts = {
             IN_CONTAINER.tree: tree.root,
             IN_CONTAINER.compiler_cache: cache,
-            IN_CONTAINER.cache_tools: self._workspace.cache_tools,
+            IN_CONTAINER.tools: self._workspace.tools,
         }
         return replace(self._setting(mounts | self._python_mounts()), cwd=self._recipe.seen.source)
 

@@ -26,6 +26,10 @@ class BuildTree:
     def home(self) -> Path:
         return self.root / "home"
 
+    @property
+    def mkl(self) -> Path:
+        return self.root / "mkl"
+
 
 @dataclass(frozen=True)
 class Places:
@@ -35,7 +39,7 @@ class Places:
     tree: PurePath
     environment: PurePath
     compiler_cache: PurePath
-    cache_tools: PurePath
+    tools: PurePath
 
     @property
     def source(self) -> PurePath:
@@ -48,6 +52,10 @@ class Places:
     @property
     def home(self) -> PurePath:
         return self.tree / "home"
+
+    @property
+    def mkl(self) -> PurePath:
+        return self.tree / "mkl"
 
 
 # The same on every machine, so that a compiler cache serves them all.
@@ -82,8 +90,8 @@ class Workspace:
         return self.root / "cache" / "ccache"
 
     @property
-    def cache_tools(self) -> Path:
-        return self.root / "tools" / "ccache"
+    def tools(self) -> Path:
+        return self.root / "tools"
 
     @property
     def conda_cache(self) -> Path:

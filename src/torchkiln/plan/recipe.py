@@ -9,7 +9,7 @@ from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, Container, Recipe
 from torchkiln.model.target import CPU, Target
 from torchkiln.model.workspace import IN_CONTAINER, Places
-from torchkiln.plan import conda, era, host
+from torchkiln.plan import cache, conda, era, host
 from torchkiln.plan.builder import choose_builder
 from torchkiln.plan.container import container_for
 
@@ -53,9 +53,7 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
     environment = workspace.environment(fingerprint(target.python, requires, *site.image))
     # Neither the patches nor the Python are in the tree's key: they share its objects.
     tree = workspace.tree(fingerprint(facts.source.commit, builder, site.toolchain, settings))
-    here = Places(
-        workspace.root, tree.root, environment, workspace.compiler_cache, workspace.cache_tools
-    )
+    here = Places(workspace.root, tree.root, environment, workspace.compiler_cache, workspace.tools)
     seen = IN_CONTAINER if site.container else here
 
     surroundings = {
@@ -64,11 +62,11 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
         "PYTHONUNBUFFERED": "1",
         "MAX_JOBS": str(era.choose_jobs(config, facts, target)),
         **site.paths,
-        **_compiler_cache(seen),
+        **cache.variables(config, seen),
     }
     if "USE_MKL" in features:
-        surroundings["CMAKE_INCLUDE_PATH"] = f"{seen.environment}/include"
-        surroundings["CMAKE_LIBRARY_PATH"] = f"{seen.environment}/lib"
+        surroundings["CMAKE_INCLUDE_PATH"] = f"{seen.mkl}/include"
+        surroundings["CMAKE_LIBRARY_PATH"] = f"{seen.mkl}/lib"
     # A setting replaces ours, but for a search path: without ours, cuDNN or MKL would be lost.
     surroundings = {
         name: f"{settings[name].replace(';', ':')}:{text}" if name in settings else text
@@ -160,15 +158,3 @@ _SITES = {"docker": _in_container, "conda": _with_conda, "host": _on_host}
 
 def _folders_of(tools: dict[str, str]) -> tuple[str, ...]:
     return tuple(tools[name].rpartition("/")[0] for name in ("CUDACXX", "CXX") if name in tools)
-
-
-def _compiler_cache(seen: Places) -> dict[str, str]:
-    ccache = f"{seen.cache_tools}/bin/ccache"
-    return {
-        **{f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA")},
-        "CCACHE_DIR": str(seen.compiler_cache),
-        # Relative paths give hits in other workspaces, and keep this one's path out of binaries.
-        "CCACHE_BASEDIR": str(seen.workspace),
-        "CCACHE_COMPILERCHECK": "content",
-        "CCACHE_MAXSIZE": "25G",
-    }

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from torchkiln.builders.choose import builder_for
 from torchkiln.catalog import build as catalog
+from torchkiln.compile import mkl
 from torchkiln.compile.state import TreeState, affects_configure
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
@@ -84,6 +85,8 @@ class CompileRoute:
                 files.remove(tree.build)
                 state.builder, state.configured = self.builder.identity(), None
             self._bring_up_to_date(state)
+            if any(name.startswith("mkl") for name in self._recipe.build_requires):
+                mkl.link_into_tree(self._recipe)
             yield state
 
     def _bring_up_to_date(self, state: TreeState) -> None:
