@@ -56,7 +56,7 @@ def install(
         records = await rattler.solve(
             ["conda-forge"],
             specs,
-            platforms=[subdir, "noarch"] if subdir else None,
+            platforms=[rattler.Subdir(subdir), "noarch"] if subdir else None,
             gateway=rattler.Gateway(workspace.conda_cache / "repodata", client=client),
             virtual_packages=rattler.VirtualPackage.detect(machine),
         )
@@ -66,7 +66,7 @@ def install(
             records,
             prefix,
             workspace.conda_cache / "packages",
-            platform=rattler.Platform(subdir) if subdir else None,
+            platform=rattler.Subdir(subdir) if subdir else None,
             client=client,
             show_progress=False,
             alternative_target_prefix=seen_at,
