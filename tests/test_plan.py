@@ -145,7 +145,6 @@ def test_a_foreign_platform_is_planned_without_this_machines_tools(plan):
     plan(*ARM, "--cuda", "11.7", "--arch", "9.0").refused("arch-not-in-toolkit")
     plan(*ARM, "--cuda", "cpu", "--env", "BLAS=MKL").refused("library-wrong-cpu")
     plan(*ARM, "--cuda", "11.7", "--builder", "conda").refused("toolchain-unavailable")
-    plan("--cuda", "cpu", "--platform", "macos-arm64").refused("not-supported")
 
 
 @pytest.mark.parametrize("task", ["image", "compile", "repack", "build"])

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from torchkiln.catalog.rows import applying, load
 from torchkiln.model.arch import Arch, merge, parse_list
-from torchkiln.model.target import CPU
+from torchkiln.model.target import CPU, USUAL_PLATFORM
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,10 @@ def last_driver(card: Arch) -> str | None:
     return next((row["branch"] for row in rows if card < Arch.parse(row["before"])), None)
 
 
-def official_arch(torch: str, cuda: str, cpu: str = "x86_64") -> tuple[Arch, ...]:
+def official_arch(torch: str, cuda: str, platform: str = USUAL_PLATFORM) -> tuple[Arch, ...]:
     if cuda == CPU:
         return ()
-    rows = applying(load("cuda")["official-arch"], torch, cuda)
-    return parse_list(next(row["arch"] for row in rows if row.get("cpu", cpu) == cpu))
+    return parse_list(applying(load("cuda")["official-arch"], torch, cuda, platform)[0]["arch"])
 
 
 def nvidia_wheels(torch: str, cuda: str) -> NvidiaWheels | None:

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from torchkiln.catalog.rows import load
-from torchkiln.model.target import CPU, Target, minor, numbers
+from packaging.specifiers import SpecifierSet
+
+from torchkiln.catalog.rows import Row, applying, load
+from torchkiln.model.target import CPU, USUAL_PLATFORM, Target, minor, numbers
 
 
 @dataclass(frozen=True)
@@ -82,18 +84,31 @@ def has_official_wheel(version: str, target: Target) -> bool:
     return (
         series.minor == minor(version)
         and version not in load("releases")["without-wheels"]
-        and target.platform == "linux-x86_64"
+        and bool(_wheels_row(version, target))
         and target.python in series.pythons
         and target.cuda in (CPU, *series.cudas)
     )
 
 
 def is_on_pypi(version: str, target: Target) -> bool:
-    return target.cuda == series_of(version).cudas[0]
+    variant = _wheels_row(version, target).get("pypi")
+    return target.cuda == (series_of(version).cudas[0] if variant == "default" else variant)
+
+
+def has_cuda_wheels(version: str, platform: str) -> bool:
+    series = series_of(version)
+    targets = (Target(series.default_python, cuda, platform) for cuda in series.cudas)
+    return any(_wheels_row(version, target) for target in targets)
+
+
+def _wheels_row(version: str, target: Target) -> Row:
+    rows = applying(load("releases")["wheels"], version, target.cuda, target.platform)
+    return next((row for row in rows if target.python in SpecifierSet(row.get("python", ""))), {})
 
 
 def wheel_gigabytes(version: str, target: Target) -> float:
-    measured = series_of(version).gigabytes if is_on_pypi(version, target) else None
+    is_measured = target.platform == USUAL_PLATFORM and is_on_pypi(version, target)
+    measured = series_of(version).gigabytes if is_measured else None
     return measured or float(load("releases")["gigabytes"]["cuda" if target.has_cuda else "cpu"])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from torchkiln.model.target import CPU, minor
+from torchkiln.model.target import CPU, USUAL_PLATFORM, minor
 
 Row = dict[str, Any]
 RECALLED = "recalled"
@@ -29,12 +29,16 @@ def cite(source: str) -> str:
     return str(load("sources")[source])
 
 
-def applying(rows: Iterable[Row], torch: str, cuda: str) -> list[Row]:
-    """The rows whose `torch` and `cuda` ranges, if they have any, hold these versions."""
+def applying(
+    rows: Iterable[Row], torch: str, cuda: str, platform: str = USUAL_PLATFORM
+) -> list[Row]:
+    """The rows whose `torch` and `cuda` ranges and `platform` patterns, if any, hold these."""
     return [
         row
         for row in rows
-        if _holds(row.get("torch"), minor(torch)) and _holds(row.get("cuda"), cuda)
+        if _holds(row.get("torch"), minor(torch))
+        and _holds(row.get("cuda"), cuda)
+        and matches(platform, row.get("platform", "*").split())
     ]
 
 

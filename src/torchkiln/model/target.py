@@ -5,6 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 
 CPU = "cpu"
+USUAL_PLATFORM = "linux-x86_64"
+# What platform.system() and sys.platform say on each system.
+_SYSTEMS = {
+    "linux": ("Linux", "linux"),
+    "windows": ("Windows", "win32"),
+    "macos": ("Darwin", "darwin"),
+}
 
 
 @cache
@@ -41,6 +48,11 @@ class Target:
         return self.cuda != CPU
 
     @property
+    def system(self) -> str:
+        """linux, windows or macos."""
+        return self.platform.partition("-")[0]
+
+    @property
     def cpu(self) -> str:
         return self.platform.partition("-")[2]
 
@@ -51,11 +63,13 @@ class Target:
     @property
     def markers(self) -> dict[str, str]:
         """The environment in which requirement markers are judged."""
+        is_windows = self.system == "windows"
         return {
             "python_version": self.python,
             "python_full_version": f"{self.python}.0",
-            "platform_system": "Linux",
-            "sys_platform": "linux",
-            "platform_machine": self.cpu,
+            "platform_system": _SYSTEMS[self.system][0],
+            "sys_platform": _SYSTEMS[self.system][1],
+            "os_name": "nt" if is_windows else "posix",
+            "platform_machine": "AMD64" if is_windows else self.cpu,
             "extra": "",
         }

@@ -16,6 +16,8 @@ def choose_builder(config: Config, facts: Facts, target: Target) -> tuple[Builde
         return "docker", "an image was named"
     if build.cuda_home or "CXX" in build.env:
         return "host", "a toolkit or a compiler of this machine was named"
+    if target.system != "linux":
+        return "host", "the others are for Linux"
     if facts.machine.l4t:
         return "host", "a Jetson builds with its JetPack"
     passed_over: list[str] = []

@@ -86,11 +86,10 @@ def _archs(
 ) -> tuple[tuple[Arch, ...], str]:
     if not target.has_cuda:
         return (), "the target is cpu"
-    official = cuda_catalog.official_arch(base_version(config, facts), target.cuda, target.cpu)
+    official = cuda_catalog.official_arch(base_version(config, facts), target.cuda, target.platform)
     if not is_compiled and facts.base_wheel:
         # The catalog knows the official wheel, not this file: claim only what smoke will check.
-        known = cuda_catalog.official_arch(base_version(config, facts), target.cuda)
-        archs = merge(max(a for a in known if a.runs_natively_on(card)) for card in needs.asked)
+        archs = merge(max(a for a in official if a.runs_natively_on(card)) for card in needs.asked)
         return archs, "what the base wheel must have, at least"
     allowed = limits.of_tree(config, facts)
     if is_compiled and needs.asked:

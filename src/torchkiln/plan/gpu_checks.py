@@ -179,7 +179,8 @@ class GpuChecks:
 
     def _local_cards(self) -> Iterator[Finding]:
         plan = self._plan
-        archs = plan.arch if plan.recipe else cuda_catalog.official_arch(self._version, self._cuda)
+        official = cuda_catalog.official_arch(self._version, self._cuda, plan.target.platform)
+        archs = plan.arch if plan.recipe else official
         for card in self._facts.machine.gpus:
             if any(arch.runs_natively_on(card) for arch in archs):
                 continue

@@ -21,12 +21,9 @@ from torchkiln.plan.version import base_version
 def preflight(
     config: Config, facts: Facts, plan: Plan, needs: Needs, will_build: bool
 ) -> Iterator[Finding]:
-    if not plan.target.platform.startswith("linux-"):
-        yield error(
-            "not-supported",
-            f"This release of torchkiln makes Linux wheels only, not {plan.target.platform}.",
-            "Use --platform linux-x86_64 or linux-aarch64.",
-        )
+    if plan.target.system == "macos" and plan.target.has_cuda:
+        message = f"There is no CUDA {plan.target.cuda} for {plan.target.platform}."
+        yield error("cuda-on-macos", message, "Use --cuda cpu, without --gpu and --arch.")
         return
     if plan.target.has_cuda:
         yield from GpuChecks(config, facts, plan, needs).run()

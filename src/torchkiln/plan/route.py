@@ -41,7 +41,7 @@ def _changed_binaries(config: Config, release: str) -> str | None:
 
 
 def _missing_code(release: str, target: Target, archs: tuple[Arch, ...]) -> str | None:
-    official = cuda.official_arch(release, target.cuda)
+    official = cuda.official_arch(release, target.cuda, target.platform)
     for arch in archs if target.has_cuda else ():
         if arch.ptx or arch.suffix:
             if arch not in official:

@@ -116,6 +116,9 @@ def _default_cuda(
     if board := jetson.jetpack(facts.machine.l4t):
         return board.cuda, f"that of JetPack {board.name}"
     version, allowed = base_version(config, facts), limits.of_tree(config, facts)
+    is_usual = platform.startswith("windows") or releases.has_cuda_wheels(version, platform)
+    if not is_usual and not _cuda_was_asked_for(config, facts):
+        return CPU, f"the official wheels for {platform} have no CUDA"
     series = releases.series_of(version)
     usual = series.cudas[0]
     # If nothing meets the needs, preflight says so of a toolkit that at least the tree takes.
