@@ -26,7 +26,7 @@ def size(count: float) -> str:
     return f"{count / scale:.1f} {unit}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if seconds < 90:
         return f"{seconds:.0f} s"
@@ -73,7 +73,7 @@ class Console(events.Listener):
         amount = f"{size(done)} of {size(total)}" if unit == "bytes" else f"{done}/{total}"
         since, before = self._samples[0]
         if before < done < total and now - since > 1:
-            amount += f", about {_duration((total - done) * (now - since) / (done - before))} left"
+            amount += f", about {duration((total - done) * (now - since) / (done - before))} left"
         if self._is_live:
             self._draw(label, done, total, amount)
         elif now - self._last_line >= _PLAIN_EVERY_SECONDS:
