@@ -55,6 +55,12 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
     )
 
 
+def for_settings(config: Config, facts: Facts) -> Facts:
+    """For a part of the matrix whose [build] is its own."""
+    found = machine.survey(config.build.cuda_home, config.build.env)
+    return replace(facts, base_wheel=_base_wheel(config.build.base_wheel), machine=found)
+
+
 def _from_catalog(config: Config, release: str) -> Source:
     facts = tree.tree_of_release(release)
     commit = releases.commits()[release]
