@@ -17,6 +17,7 @@ from torchkiln.source.tree import tree_of_release
 from torchkiln.support.process import Outcome
 
 FILES = ["build", "cuda", "gpus", "jetson", "limits", "releases", "submodules", "switches"]
+FILES += ["windows"]
 
 
 def rows_in(value):

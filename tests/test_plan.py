@@ -117,11 +117,12 @@ def test_a_jetson_builds_with_what_its_jetpack_has(plan):
         toolkits=(toolkit("10.2"),),
     )
     run = plan(commit="v1.10.0", on=board).ok
-    assert (run.target["name"], run.target["arch"]) == ("3.6-cu102", ["5.3", "6.2", "7.2"])
+    assert (run.target["name"], run.target["arch"]) == ("3.6-cu102", ["6.2"])
     assert (run.target["env"]["USE_NCCL"], run.target["env"]["BLAS"]) == ("0", "OpenBLAS")
     assert "JetPack" in run.target["reasons"]["cuda-libs"]
     assert not run.ids("warning")
-    assert plan("--gpu", "TX2", commit="v1.10.0", on=board).ok.target["arch"] == ["6.2"]
+    unknown = replace(board, gpus=())
+    assert plan(commit="v1.10.0", on=unknown).ok.target["arch"] == ["5.3", "6.2", "7.2"]
     plan(on=board).refused("cuda-unsupported")
 
 

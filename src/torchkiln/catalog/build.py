@@ -6,7 +6,7 @@ from typing import Literal
 from packaging.version import Version
 
 from torchkiln.catalog.rows import Row, applying, load
-from torchkiln.model.target import CPU, numbers
+from torchkiln.model.target import CPU, USUAL_PLATFORM, numbers
 
 Change = Literal[
     "cxx11-abi",
@@ -20,6 +20,9 @@ Change = Literal[
     "find-mkl",
     "static-cuda",
     "wholly-static-cuda",
+    "ninja-on-windows",
+    "nvtx-headers",
+    "distributed-everywhere",
 ]
 
 
@@ -31,12 +34,35 @@ class Flags:
     is_for_gcc: bool
 
 
+@dataclass(frozen=True)
+class Oldest:
+    macos: str
+    pytorch: str
+    python: str
+
+
+@dataclass(frozen=True)
+class Mac:
+    last_cuda: str
+    last_with_cuda: str
+    # For each CPU.
+    oldest: dict[str, Oldest]
+
+
+def mac() -> Mac:
+    table = load("build")["mac"]
+    oldest = {cpu: Oldest(**row) for cpu, row in table["oldest"].items()}
+    return Mac(table["last-cuda"], table["last-with-cuda"], oldest)
+
+
 def has(change: Change, version: str) -> bool:
     return numbers(version) >= numbers(load("build")["from"][change])
 
 
-def _rows(section: str, table: str, torch: str, cuda: str = CPU) -> list[Row]:
-    return applying(load("build")[section][table], torch, cuda)
+def _rows(
+    section: str, table: str, torch: str, cuda: str = CPU, platform: str = USUAL_PLATFORM
+) -> list[Row]:
+    return applying(load("build")[section][table], torch, cuda, platform)
 
 
 def has_cxx11_abi(version: str) -> bool:
@@ -61,18 +87,23 @@ def mkl_requires(torch: str) -> list[str]:
     return [row["requirement"] for row in _rows("packages", "mkl", torch)]
 
 
-def variables(torch: str, cuda: str) -> dict[str, str]:
-    return {row["name"]: row["value"] for row in _rows("environment", "variables", torch, cuda)}
+def variables(torch: str, cuda: str, platform: str) -> dict[str, str]:
+    rows = _rows("environment", "variables", torch, cuda, platform)
+    return {row["name"]: row["value"] for row in rows}
+
+
+def blas(torch: str, platform: str) -> str:
+    return str(_rows("environment", "blas", torch, CPU, platform)[0]["name"])
 
 
 def static_variables(torch: str, cuda: str) -> dict[str, str]:
     return {row["name"]: row["value"] for row in _rows("environment", "static", torch, cuda)}
 
 
-def flags(torch: str) -> list[Flags]:
+def flags(torch: str, platform: str) -> list[Flags]:
     return [
-        Flags(row["name"], row["words"], tuple(row["for"]), row.get("gcc-only", False))
-        for row in _rows("environment", "flags", torch)
+        Flags(row["name"], row["words"], tuple(row.get("for", ())), row.get("gcc-only", False))
+        for row in _rows("environment", "flags", torch, CPU, platform)
     ]
 
 

@@ -21,6 +21,11 @@ class ToolkitLimits:
     driver: str
     ptx_driver: str
 
+    def driver_on(self, system: str) -> str:
+        if system != "windows":
+            return self.driver
+        return str(applying(load("cuda")["windows-drivers"], "0", self.version)[0]["driver"])
+
     def covers(self, arch: Arch) -> bool:
         return Arch(arch.major, arch.minor, arch.suffix) in self.archs
 

@@ -36,6 +36,10 @@ def variables() -> dict[str, str]:
     return dict(load("jetson")["variables"])
 
 
+def least_memory() -> int:
+    return int(load("jetson")["least-memory"] * 2**30)
+
+
 def has_own_libraries(cuda: str) -> bool:
     """Whether only JetPack's cuBLAS and cuDNN hold code for a Jetson's GPU."""
     return numbers(cuda) < numbers(load("jetson")["unified-from"])

@@ -98,6 +98,21 @@ class Toolkit:
     max_gcc: int | None
     has_cudnn: bool
     cudnn_version: str | None = None
+    # A version specifier for the MSVC toolsets that it accepts.
+    msvc: str | None = None
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """One version of MSVC, in the Visual Studio of major version `studio` at `home`."""
+
+    version: str
+    studio: int
+    home: Path
+
+    @property
+    def compiler(self) -> Path:
+        return self.home / "VC/Tools/MSVC" / self.version / "bin/Hostx64/x64/cl.exe"
 
 
 @dataclass(frozen=True)
@@ -119,6 +134,12 @@ class Machine:
     l4t: str | None = None
     # The CPU of each library that the config or a toolkit leads to, where it is not this machine's.
     foreign_libraries: dict[Path, str] = field(default_factory=dict)
+    # On disk: compressed memory does not count.
+    swap: int = 0
+    macos: str | None = None
+    toolsets: tuple[Toolset, ...] = ()
+    # On Windows, NVTX has an installer of its own.
+    nvtx: Path | None = None
 
 
 @dataclass(frozen=True)

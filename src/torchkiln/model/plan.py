@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import CudaLibs, DockerConfig
-from torchkiln.model.facts import Compiler, Toolkit
+from torchkiln.model.facts import Compiler, Toolkit, Toolset
 from torchkiln.model.target import Target
 from torchkiln.model.workspace import BuildTree, Places
 
@@ -68,6 +68,8 @@ class Recipe:
     surroundings: dict[str, str]
     # CMake switches that must be on after configure, each with its feature's name.
     features: dict[str, str]
+    # On Windows, in the compiler's place.
+    toolset: Toolset | None = None
 
     @property
     def env(self) -> dict[str, str]:
@@ -81,6 +83,8 @@ class Recipe:
             tools |= {"cuda": f"from {self.conda.cuda_source}"} if self.conda.cuda_source else {}
         if self.compiler:
             tools["gcc" if self.compiler.is_gcc else "clang"] = self.compiler.version
+        if self.toolset:
+            tools["msvc"] = self.toolset.version
         if self.toolkit:
             tools["nvcc"] = self.toolkit.version
         return tools

@@ -30,13 +30,15 @@ def builder_checks(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> 
         yield from _toolkit(config, facts, plan, recipe)
     if recipe.container:
         yield from _container(config, plan, recipe.container)
-    elif not recipe.conda:
+    elif not recipe.conda and plan.target.system != "windows":
         yield from _compiler(config, facts, recipe)
 
 
 def _toolkit(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
     cuda, toolkit = plan.target.cuda, recipe.toolkit
-    if not toolkit and recipe.builder == "host":
+    if plan.target.system == "windows":
+        toolkit = None  # What it lacks is listed with the other installers.
+    elif not toolkit and recipe.builder == "host":
         place = f"in {config.build.cuda_home}" if config.build.cuda_home else "on this machine"
         yield error(
             "cuda-toolkit-missing",
@@ -79,7 +81,9 @@ def _compiler(config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]
         yield error(
             "compiler-missing",
             f"The compiler {named} does not run." if named else "No C++ compiler was found.",
-            "Use --builder conda, install g++, or name one with --env CC=... --env CXX=...",
+            "Install Apple's command line tools: xcode-select --install"
+            if facts.machine.macos
+            else "Use --builder conda, install g++, or name one with --env CC=... --env CXX=...",
         )
     elif toolkit and not host.suits(compiler, toolkit):
         limit = host.max_gcc(toolkit)

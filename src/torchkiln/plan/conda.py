@@ -11,7 +11,7 @@ from torchkiln.model.facts import Facts, Toolkit, Tree
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, CudaSource
 from torchkiln.model.target import Target, numbers
-from torchkiln.plan import era, host
+from torchkiln.plan import era, foreign, host
 from torchkiln.plan.version import base_version
 
 
@@ -39,6 +39,8 @@ def obstacle(config: Config, facts: Facts, target: Target) -> str | None:
         return f"this build needs gcc {gcc} or older, and conda-forge's oldest is newer"
     if limit and numbers(limit) < numbers(glibc):
         return f"its oldest glibc is {glibc}, and the config holds the wheel to {limit}"
+    if foreign.is_foreign(config, facts):
+        return None
     if numbers(facts.machine.glibc) < numbers(glibc):
         return f"this build needs glibc {glibc}, and the machine's is older"
     if re.search(r"[\s,:;]", str(facts.workspace.root)):

@@ -70,7 +70,7 @@ def _plan(config: Config, facts: Facts, matrix: Matrix, target: Target) -> Plan:
     why = matrix.reasons | reasons.of_target(config, facts)
     why["route"] = obstacle or "the patches change only Python files that ship, tests and docs"
     archs, why["arch"] = _archs(config, facts, matrix.needs, target, bool(obstacle))
-    if driver := reasons.of_driver(facts, target.cuda, matrix.needs.asked):
+    if driver := reasons.of_driver(facts, target, matrix.needs.asked):
         why["driver"] = driver
     recipe = choose_recipe(config, facts, target, archs) if obstacle else None
     if recipe:
@@ -100,6 +100,8 @@ def _archs(
             "as asked" if is_exact else "the newest of this build that the cards run natively",
         )
     if is_compiled and (board := jetson.jetpack(facts.machine.l4t)):
+        if own := tuple(chip for chip in board.arch if chip in facts.machine.gpus):
+            return own, "that of this board"
         return board.arch, f"the boards of JetPack {board.name}"
     taken = tuple(arch for arch in official if not (is_compiled and allowed.broken_by(arch)))
     if taken and taken != official:

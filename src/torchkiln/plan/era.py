@@ -9,7 +9,7 @@ from torchkiln.model.config import Config, is_on
 from torchkiln.model.facts import Facts, Tree
 from torchkiln.model.target import Target, numbers
 from torchkiln.plan import limits
-from torchkiln.plan.packages import choose_packages
+from torchkiln.plan.packages import choose_packages, floor_first
 from torchkiln.plan.version import base_version
 
 _SETUP_COMMAND = ("setup.py", "bdist_wheel", "-d")
@@ -35,7 +35,7 @@ def cudnn_range(config: Config, facts: Facts, archs: tuple[Arch, ...]) -> str:
     for floor in library_floors("cudnn"):
         if floor.is_certain and any(arch < floor.oldest for arch in archs):
             bounds.append(f"<{floor.since}")
-    return ",".join(bounds)
+    return floor_first(",".join(bounds))
 
 
 def has_cxx11_abi(config: Config, facts: Facts) -> bool:
@@ -47,12 +47,13 @@ def choose_settings(
     config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...], tools: dict[str, str]
 ) -> dict[str, str]:
     version, tree = base_version(config, facts), facts.source.tree
-    cxx11_abi = has_cxx11_abi(config, facts)
-    settings = catalog.variables(version, target.cuda)
-    settings |= {"PYTORCH_BUILD_VERSION": version, "_GLIBCXX_USE_CXX11_ABI": str(int(cxx11_abi))}
+    cxx11_abi, is_linux = has_cxx11_abi(config, facts), target.system == "linux"
+    settings = catalog.variables(version, target.cuda, target.platform)
+    settings["PYTORCH_BUILD_VERSION"] = version
+    if is_linux:
+        settings["_GLIBCXX_USE_CXX11_ABI"] = str(int(cxx11_abi))
     if tree.can_use_mkl:
-        # Left unsaid, it is whichever BLAS the machine has.
-        settings["BLAS"] = "MKL" if target.cpu == "x86_64" else "OpenBLAS"
+        settings["BLAS"] = catalog.blas(version, target.platform)
     if target.has_cuda:
         settings |= {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, archs)), "USE_CUDNN": "1"}
     if target.has_cuda and config.wheel.cuda_libs == "static":
@@ -62,13 +63,18 @@ def choose_settings(
     settings |= tools | config.build.env
     if tree.reads_no_prefix:
         settings |= _meant_by_no_prefix(config.build.env)
+    if target.system == "macos":
+        # Or the wheel would be tagged for the macOS that its Python was built for.
+        oldest = settings["MACOSX_DEPLOYMENT_TARGET"]
+        settings["_PYTHON_HOST_PLATFORM"] = f"macosx-{oldest}-{target.cpu}"
     if tree.needs_no_prefix:
         settings = _in_old_spelling(settings, tree)
-    for flags in catalog.flags(version):
-        is_needed = any(is_on(settings.get(switch, "1")) for switch in flags.switches)
+    for flags in catalog.flags(version, target.platform):
+        are_on = [is_on(settings.get(switch, "1")) for switch in flags.switches]
+        is_needed = any(are_on) or not are_on
         if is_needed and not (flags.is_for_gcc and "clang" in settings.get("CXX", "")):
             _prepend(settings, flags.variable, flags.words)
-    if not cxx11_abi:
+    if is_linux and not cxx11_abi:
         _prepend(settings, "CXXFLAGS", _OLD_ABI)
         if not catalog.has("cxxflags", version):
             _prepend(settings, "CFLAGS", _OLD_ABI)

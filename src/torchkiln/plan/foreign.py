@@ -9,16 +9,20 @@ from torchkiln.model.results import Finding, error, info
 from torchkiln.model.target import Target
 from torchkiln.plan import limits
 
+# As a GPU's name.
+THIS_MACHINE = "local"
+
 
 def is_foreign(config: Config, facts: Facts) -> bool:
     return config.matrix.platform not in (None, facts.machine.platform)
 
 
 def without_this_machine(config: Config, facts: Facts) -> Facts:
-    """Its compilers, toolkits, engine and disk say nothing of the other."""
+    """Its cards, compilers, toolkits, engine and disk say nothing of the other."""
     here = facts.machine
+    cards = here.gpus if THIS_MACHINE in map(str.lower, config.build.gpus) else ()
     machine = Machine(
-        here.platform, here.glibc, here.cores, here.memory, here.gpus, l4t=_l4t(config, facts)
+        here.platform, here.glibc, here.cores, here.memory, cards, l4t=_l4t(config, facts)
     )
     return replace(facts, machine=machine, disk=None)
 
@@ -39,7 +43,7 @@ def _l4t(config: Config, facts: Facts) -> str | None:
 
 def cannot_compile(facts: Facts, target: Target, will_build: bool) -> Finding:
     message = f"A {facts.machine.platform} machine cannot compile for {target.platform}."
-    fix = f"Run the build on {target.platform}."
+    fix = f"Run the build on {target.platform}. Only a graft can be made from here."
     if will_build:
         return error("platform-foreign", message, fix)
     return info(

@@ -40,7 +40,8 @@ class GpuChecks:
             yield from self._size(self._plan.recipe)
         yield from self._drivers()
         yield from self._libraries()
-        yield from self._triton()
+        if self._plan.target.system == "linux":
+            yield from self._triton()
         yield from self._jetson()
         if self._plan.target.platform == self._facts.machine.platform:
             yield from self._local_cards()
@@ -97,11 +98,12 @@ class GpuChecks:
         toolkit, held, local = self._toolkit, self._needs.driver, self._facts.machine.driver
         if not toolkit:
             return
-        needs = f"CUDA {self._cuda} needs driver {toolkit.driver}"
-        if held and not is_as_new(held, toolkit.driver):
+        oldest = toolkit.driver_on(self._plan.target.system)
+        needs = f"CUDA {self._cuda} needs driver {oldest}"
+        if held and not is_as_new(held, oldest):
             message = f"{needs}, and the config holds the wheel to {held}."
             yield error("driver-too-old", message, self._nearest(self._needs))
-        elif local and not is_as_new(local, toolkit.driver):
+        elif local and not is_as_new(local, oldest):
             message = f"{needs}, and this machine has {local}: the smoke test cannot use its GPU."
             yield warning(
                 "driver-too-old", message, self._nearest(replace(self._needs, driver=local))

@@ -37,7 +37,7 @@ def find_compiler(
     return min(machine.compilers, key=drawbacks, default=None)
 
 
-def toolkit_at(home: object) -> dict[str, str]:
+def toolkit_at(home: object, ending: str = "") -> dict[str, str]:
     # setup.py, PyTorch's FindCUDA and CMake itself each read another, and else take any toolkit.
-    names = {"CUDA_HOME": "", "CUDA_PATH": "", "CUDA_TOOLKIT_ROOT_DIR": "", "CUDACXX": "/bin/nvcc"}
-    return {name: f"{home}{rest}" for name, rest in names.items()}
+    homes = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDA_TOOLKIT_ROOT_DIR"), str(home))
+    return homes | {"CUDACXX": f"{home}/bin/nvcc{ending}"}

@@ -1,13 +1,15 @@
 """The part of preflight that asks whether this machine is fit for the compile."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from torchkiln.catalog import build as catalog
+from torchkiln.catalog import jetson
 from torchkiln.catalog.limits import runtime_gcc
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan, Recipe
-from torchkiln.model.results import Finding, error, warning
+from torchkiln.model.results import Finding, error, info, warning
 from torchkiln.model.target import numbers
 from torchkiln.plan.version import base_version
 
@@ -39,6 +41,22 @@ def _memory(config: Config, facts: Facts, plan: Plan, jobs: int) -> Iterator[Fin
             f"One compiler can take {per_job / 2**30:g} GiB. This machine has "
             f"{memory / 2**30:.1f} GiB for {jobs} at once, so the compile may be killed.",
             f"Use --jobs {memory // per_job}." if memory >= per_job else "Add swap or memory.",
+        )
+
+
+def swap_checks(facts: Facts, is_foreign: bool) -> Iterator[Finding]:
+    """For a Jetson."""
+    machine, least = facts.machine, jetson.least_memory()
+    needs = f"A compile on a Jetson needs about {least / 2**30:g} GiB of memory and swap together"
+    if is_foreign:
+        yield info("swap-low", f"{needs}.", "Add a swap file on a board that has less.")
+    elif (lacking := least - machine.memory - machine.swap) > 0:
+        yield warning(
+            "swap-low",
+            f"{needs}. This one has {machine.memory / 2**30:.1f}, and {machine.swap / 2**30:.1f} "
+            "of swap on disk.",
+            f"As root: fallocate -l {math.ceil(lacking / 2**30)}G /kiln.swap; chmod 600 /kiln.swap;"
+            " mkswap /kiln.swap; swapon /kiln.swap",
         )
 
 

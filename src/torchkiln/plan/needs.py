@@ -15,6 +15,7 @@ class Needs:
     codes: tuple[Arch, ...] = ()
     cards: tuple[Arch, ...] = ()
     driver: str | None = None
+    system: str = "linux"
 
     @property
     def asked(self) -> tuple[Arch, ...]:
@@ -29,7 +30,7 @@ class Needs:
         return (
             not limits.broken("cuda", cuda)
             and all(toolkit.covers(a) and not limits.broken_by(a) for a in self.archs(cuda, limits))
-            and (not self.driver or is_as_new(self.driver, toolkit.driver))
+            and (not self.driver or is_as_new(self.driver, toolkit.driver_on(self.system)))
         )
 
 
@@ -68,7 +69,8 @@ def nearest_request(needs: Needs, limits: Limits, version: str, cuda: str) -> st
         return f"Use {', or '.join(ways)}."
     if needs.driver:
         for other in toolkits_for(replace(needs, driver=None), limits, version, cuda)[:1]:
-            return f"Use --cuda {other} with driver {cuda_catalog.toolkits()[other].driver}."
+            driver = cuda_catalog.toolkits()[other].driver_on(needs.system)
+            return f"Use --cuda {other} with driver {driver}."
     return "No toolkit has all of these: check them, or build one wheel for each generation."
 
 
@@ -100,7 +102,7 @@ def _fewer(needs: Needs, limits: Limits, version: str, cuda: str) -> str | None:
         other: [
             a for part in parts if part.are_met(other, limits) for a in part.archs(other, limits)
         ]
-        for other in toolkits_for(Needs(driver=needs.driver), limits, version, cuda)
+        for other in toolkits_for(replace(needs, codes=(), cards=()), limits, version, cuda)
     }
     best = max(served, key=lambda other: len(served[other]), default=None)
     if not best or not served[best]:

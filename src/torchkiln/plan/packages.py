@@ -64,3 +64,7 @@ def tightest(versions: SpecifierSet) -> SpecifierSet:
         if list(SpecifierSet(",".join(others)).filter(samples)) == allowed:
             bounds = others
     return SpecifierSet(",".join(bounds))
+
+
+def floor_first(versions: str) -> str:
+    return ",".join(sorted(map(str, tightest(SpecifierSet(versions))), reverse=True))

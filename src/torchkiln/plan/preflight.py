@@ -12,19 +12,22 @@ from torchkiln.plan import foreign
 from torchkiln.plan.builder_checks import builder_checks
 from torchkiln.plan.env_checks import env_checks
 from torchkiln.plan.gpu_checks import GpuChecks
-from torchkiln.plan.machine_checks import machine_checks
+from torchkiln.plan.machine_checks import machine_checks, swap_checks
 from torchkiln.plan.needs import Needs
+from torchkiln.plan.platform_checks import impossible_cuda, platform_checks
 from torchkiln.plan.tree_checks import tree_checks
 from torchkiln.plan.version import base_version
+from torchkiln.plan.windows_checks import windows_checks
 
 
 def preflight(
     config: Config, facts: Facts, plan: Plan, needs: Needs, will_build: bool
 ) -> Iterator[Finding]:
-    if plan.target.system == "macos" and plan.target.has_cuda:
-        message = f"There is no CUDA {plan.target.cuda} for {plan.target.platform}."
-        yield error("cuda-on-macos", message, "Use --cuda cpu, without --gpu and --arch.")
+    if refusal := impossible_cuda(facts, plan.target):
+        yield refusal
         return
+    if plan.target.system != "linux":
+        yield from platform_checks(config, facts, plan)
     if plan.target.has_cuda:
         yield from GpuChecks(config, facts, plan, needs).run()
     if recipe := plan.recipe:
@@ -35,6 +38,10 @@ def preflight(
             yield foreign.cannot_compile(facts, plan.target, will_build)
         else:
             yield from machine_checks(config, facts, plan, recipe)
+        if facts.machine.l4t:
+            yield from swap_checks(facts, is_foreign)
+        if plan.target.system == "windows":
+            yield from windows_checks(config, facts, plan, recipe)
         if not (is_foreign and recipe.builder == "host"):
             yield from builder_checks(config, facts, plan, recipe)
     else:
@@ -45,7 +52,8 @@ def _request(config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> Iterat
     target, version = plan.target, base_version(config, facts)
     if "USE_MKL" in recipe.features and target.cpu != "x86_64":
         message = f"MKL exists only for x86_64, and the target is {target.cpu}."
-        yield error("library-wrong-cpu", message, "Use --env BLAS=OpenBLAS.")
+        fix = f"Use --env BLAS={catalog.blas(version, target.platform)}."
+        yield error("library-wrong-cpu", message, fix)
     cuda_libs = plan.packing.cuda_libs if target.has_cuda else None
     if cuda_libs == "pip" and not cuda_catalog.nvidia_wheels(version, target.cuda):
         yield error(

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import Config
-from torchkiln.model.facts import Compiler, Facts, Toolkit
+from torchkiln.model.facts import Compiler, Facts, Toolkit, Toolset
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, Container, Recipe
 from torchkiln.model.target import CPU, Target
 from torchkiln.model.workspace import IN_CONTAINER, Places
-from torchkiln.plan import cache, conda, era, host
+from torchkiln.plan import cache, conda, era, host, windows
 from torchkiln.plan.builder import choose_builder
 from torchkiln.plan.container import container_for
 
@@ -22,6 +22,7 @@ _SEARCH_PATHS = (
     "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",
     "LIBRARY_PATH",
+    "LIB",
 )
 
 
@@ -40,12 +41,15 @@ class _Site:
     conda: Conda | None = None
     compiler: Compiler | None = None
     toolkit: Toolkit | None = None
+    toolset: Toolset | None = None
 
 
 def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> Recipe:
     workspace = facts.workspace
     builder, reason = choose_builder(config, facts, target)
-    site = _SITES[builder](config, facts, target, archs)
+    is_windows = target.system == "windows"
+    site = (_on_windows if is_windows else _SITES[builder])(config, facts, target, archs)
+    separator, programs = (";", "Scripts") if is_windows else (":", "bin")
     settings = site.settings
     features = era.planned_features(settings, target)
     requires = era.choose_requires(config, facts, target, "USE_MKL" in features)
@@ -58,7 +62,7 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
 
     surroundings = {
         "HOME": str(seen.home),
-        "LC_CTYPE": "C.UTF-8",
+        "LC_CTYPE": "UTF-8" if target.system == "macos" else "C.UTF-8",
         "PYTHONUNBUFFERED": "1",
         "MAX_JOBS": str(era.choose_jobs(config, facts, target)),
         **site.paths,
@@ -67,9 +71,11 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
     if "USE_MKL" in features:
         surroundings["CMAKE_INCLUDE_PATH"] = f"{seen.mkl}/include"
         surroundings["CMAKE_LIBRARY_PATH"] = f"{seen.mkl}/lib"
+        # MKL's headers name libraries to the linker, which looks for them there.
+        surroundings |= {"LIB": f"{seen.mkl}/lib"} if is_windows else {}
     # A setting replaces ours, but for a search path: without ours, cuDNN or MKL would be lost.
     surroundings = {
-        name: f"{settings[name].replace(';', ':')}:{text}" if name in settings else text
+        name: separator.join([*settings[name].split(";"), text]) if name in settings else text
         for name, text in surroundings.items()
         if name not in settings or name in _SEARCH_PATHS
     }
@@ -77,8 +83,8 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
         for name, words in conda.flags(site.conda, target, facts.source.tree).items():
             surroundings[name] = f"{words} {settings.get(name, '')}".strip()
 
-    folders = [f"{seen.environment}/bin", *config.build.env.get("PATH", "").split(":")]
-    surroundings["PATH"] = ":".join(dict.fromkeys(filter(None, [*folders, *site.programs])))
+    folders = [str(seen.environment / programs), *config.build.env.get("PATH", "").split(separator)]
+    surroundings["PATH"] = separator.join(dict.fromkeys(filter(None, [*folders, *site.programs])))
     return Recipe(
         builder=builder,
         reason=reason,
@@ -94,6 +100,7 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
         settings=settings,
         surroundings=surroundings,
         features=features,
+        toolset=site.toolset,
     )
 
 
@@ -139,7 +146,8 @@ def _with_conda(config: Config, facts: Facts, target: Target, archs: tuple[Arch,
 def _on_host(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> _Site:
     toolkit = host.find_toolkit(config, facts.machine, target.cuda)
     compiler = host.find_compiler(facts.machine, toolkit, era.gcc_range(config, facts, CPU))
-    tools = {"CC": compiler.cc, "CXX": compiler.cxx} if compiler else {}
+    tools = {"CC": "clang", "CXX": "clang++"} if target.system == "macos" else {}
+    tools |= {"CC": compiler.cc, "CXX": compiler.cxx} if compiler else {}
     if toolkit:
         tools |= host.toolkit_at(toolkit.home) | {"USE_CUDNN": str(int(toolkit.has_cudnn))}
         tools |= {"CUDAHOSTCXX": compiler.cxx} if compiler else {}
@@ -150,6 +158,21 @@ def _on_host(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ..
         programs=(*_folders_of(tools), *facts.machine.tool_folders, *_SYSTEM_PATH),
         compiler=compiler,
         toolkit=toolkit,
+    )
+
+
+def _on_windows(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...]) -> _Site:
+    toolkit = host.find_toolkit(config, facts.machine, target.cuda)
+    toolset = windows.find_toolset(config, facts, target.cuda)
+    tools = windows.variables(config, facts, target.cuda)
+    return _Site(
+        era.choose_settings(config, facts, target, archs, tools),
+        toolchain=[tool and tool.version for tool in (toolset, toolkit)],
+        paths=facts.machine.network_env,
+        # Those of Visual Studio and of the system follow.
+        programs=(*_folders_of(tools), *facts.machine.tool_folders),
+        toolkit=toolkit,
+        toolset=toolset,
     )
 
 

@@ -1,6 +1,6 @@
 """Whether a target's patches can go onto the official binaries. When in doubt, they cannot."""
 
-from torchkiln.catalog import build, cuda, graft, releases
+from torchkiln.catalog import build, cuda, graft, jetson, releases
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
@@ -25,6 +25,8 @@ def obstacle(config: Config, facts: Facts, target: Target, archs: tuple[Arch, ..
         return f"the source's commit is not the one that PyTorch released as {source.release}"
     if not facts.base_wheel and not releases.has_official_wheel(source.release, target):
         return f"there is no official {source.release} wheel for {target.name} on {target.platform}"
+    if facts.machine.l4t and target.has_cuda and jetson.has_own_libraries(target.cuda):
+        return "the official CUDA wheels for Arm are for servers, not for a Jetson"
     return _changed_binaries(config, source.release) or _missing_code(source.release, target, archs)
 
 

@@ -1,6 +1,7 @@
 """Which cells the matrix has, and which GPUs they are for."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torchkiln.catalog import gpus, jetson, releases
 from torchkiln.model import arch
@@ -9,12 +10,10 @@ from torchkiln.model.config import Config, is_on
 from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import CPU, Target, minor, numbers
-from torchkiln.plan import limits, route
+from torchkiln.plan import foreign, limits, route, windows
 from torchkiln.plan.builder import can_supply
 from torchkiln.plan.needs import Needs, by_distance, toolkits_for
 from torchkiln.plan.version import base_version
-
-_THIS_MACHINE = "local"
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,20 @@ class Matrix:
     findings: tuple[Finding, ...]
 
 
+class _Drawbacks(NamedTuple):
+    """Of a toolkit, the worst first."""
+
+    is_compiled: bool
+    is_absent: bool
+    lacks_toolset: bool
+    lacks_code: bool
+
+
 def choose_matrix(config: Config, facts: Facts) -> Matrix:
     findings: list[Finding] = []
-    needs = Needs(config.build.arch, _cards(config, facts, findings), config.wheel.driver)
     platform = config.matrix.platform or facts.machine.platform
+    cards, system = _cards(config, facts, findings), platform.partition("-")[0]
+    needs = Needs(config.build.arch, cards, config.wheel.driver, system)
     pythons, cudas = config.matrix.python, config.matrix.cuda
     reasons = {"python": "as asked", "cuda": "as asked"}
     if not pythons:
@@ -43,7 +52,8 @@ def choose_matrix(config: Config, facts: Facts) -> Matrix:
                     "cuda-unavailable",
                     f"No CUDA was asked for and no builder has CUDA {cuda}, so the wheel is for "
                     "the CPU only.",
-                    f"Start Docker or install that toolkit, and pass --cuda {cuda}.",
+                    f"{'Start Docker or install' if system == 'linux' else 'Install'} that "
+                    f"toolkit, and pass --cuda {cuda}.",
                 )
             )
             cuda, reasons["cuda"] = CPU, "no CUDA was asked for, and none is at hand"
@@ -63,7 +73,7 @@ def choose_matrix(config: Config, facts: Facts) -> Matrix:
 def _cards(config: Config, facts: Facts, findings: list[Finding]) -> tuple[Arch, ...]:
     cards: list[Arch] = []
     for name in config.build.gpus:
-        is_local = name.lower() == _THIS_MACHINE
+        is_local = name.lower() == foreign.THIS_MACHINE
         chips = facts.machine.gpus if is_local else gpus.chips(name)
         if not chips:
             near = "" if is_local else " or ".join(gpus.nearest(name))
@@ -116,7 +126,7 @@ def _default_cuda(
     if board := jetson.jetpack(facts.machine.l4t):
         return board.cuda, f"that of JetPack {board.name}"
     version, allowed = base_version(config, facts), limits.of_tree(config, facts)
-    is_usual = platform.startswith("windows") or releases.has_cuda_wheels(version, platform)
+    is_usual = needs.system == "windows" or releases.has_cuda_wheels(version, platform)
     if not is_usual and not _cuda_was_asked_for(config, facts):
         return CPU, f"the official wheels for {platform} have no CUDA"
     series = releases.series_of(version)
@@ -129,25 +139,34 @@ def _default_cuda(
         or [usual]
     )
 
-    def drawbacks(cuda: str) -> tuple[bool, bool, bool]:
+    def drawbacks(cuda: str) -> _Drawbacks:
         target = Target(python, cuda, platform)
         is_grafted = not route.obstacle(config, facts, target, needs.asked)
         has_own_code = is_grafted or needs.archs(cuda, allowed) == needs.asked
-        return not is_grafted, not _is_at_hand(config, facts, needs, target), not has_own_code
+        needs_toolset = needs.system == "windows" and not is_grafted
+        return _Drawbacks(
+            not is_grafted,
+            not _is_at_hand(config, facts, needs, target),
+            needs_toolset and not windows.find_toolset(config, facts, cuda),
+            not has_own_code,
+        )
 
     cuda = min(fitting, key=drawbacks)
-    if drawbacks(cuda)[1] and _cuda_was_asked_for(config, facts):
+    if drawbacks(cuda).is_absent and _cuda_was_asked_for(config, facts):
         # It may not become cpu, so a toolkit that was never official is better than none.
         others = (other for other in by_distance(usual) if needs.are_met(other, allowed))
-        cuda = next((other for other in others if not drawbacks(other)[1]), cuda)
+        at_hand = [other for other in others if not drawbacks(other).is_absent]
+        cuda = min(at_hand, key=lambda other: drawbacks(other).lacks_toolset, default=cuda)
     if cuda == usual:
         return cuda, f"that of the official wheels of PyTorch {series.minor}"
     if allowed.broken("cuda", usual):
         virtue = "the tree takes"
     elif needs.driver and usual not in fitting and numbers(cuda) < numbers(usual):
         virtue = f"runs on driver {needs.driver}" + " and has these GPUs" * bool(needs.asked)
-    elif usual not in fitting or drawbacks(usual)[2] > drawbacks(cuda)[2]:
+    elif usual not in fitting or drawbacks(usual).lacks_code > drawbacks(cuda).lacks_code:
         virtue = f"has {arch.spell(needs.asked)}"
+    elif drawbacks(usual).lacks_toolset > drawbacks(cuda).lacks_toolset:
+        virtue = "accepts an installed MSVC toolset"
     else:
         virtue = "is at hand"
     return cuda, f"the nearest to PyTorch {series.minor}'s {usual} that {virtue}"

@@ -14,6 +14,7 @@ from torchkiln.plan import era
 from torchkiln.plan.limits import Limits, of_tree
 from torchkiln.plan.needs import Needs, commit_flag, nearest_request, other_releases
 from torchkiln.plan.version import base_version
+from torchkiln.plan.windows import TOOLSET
 
 # For each tool: its name, and the ids for a limit that is certain and for one that is not.
 _TOOLS = {
@@ -21,6 +22,8 @@ _TOOLS = {
     "cuda": ("CUDA", "cuda-unsupported", "cuda-untried"),
     "cudnn": ("cuDNN", "cudnn-unsupported", "cudnn-unsupported"),
     "gcc": ("gcc", "compiler-unsupported", "compiler-unsupported"),
+    "clang": ("Apple clang", "compiler-unsupported", "compiler-unsupported"),
+    "msvc": ("MSVC", "compiler-unsupported", "compiler-unsupported"),
 }
 
 
@@ -29,7 +32,10 @@ def tree_checks(
 ) -> Iterator[Finding]:
     version, limits = base_version(config, facts), of_tree(config, facts)
     yield from _python(version, limits, plan.target.python)
-    yield from _compiler(config, facts, limits, plan, recipe)
+    if plan.target.system == "linux":
+        yield from _gcc(config, facts, limits, plan, recipe)
+    else:
+        yield from _system_compiler(version, limits, recipe)
     if plan.target.has_cuda:
         yield from _cuda(version, limits, plan, needs)
     cudnn = recipe.toolkit and "USE_CUDNN" in recipe.features and recipe.toolkit.cudnn_version
@@ -90,7 +96,17 @@ def _cuda(version: str, limits: Limits, plan: Plan, needs: Needs) -> Iterator[Fi
         )
 
 
-def _compiler(
+def _system_compiler(version: str, limits: Limits, recipe: Recipe) -> Iterator[Finding]:
+    toolset, clang = recipe.settings.get(TOOLSET, ""), recipe.compiler
+    if numbers(toolset) and (limit := limits.broken("msvc", minor(toolset))):
+        fix = f"Use a toolset of that time, with a --cuda that accepts it; --env {TOOLSET} chooses."
+        yield _broken(version, limit, toolset, fix)
+    if clang and not clang.is_gcc and (limit := limits.broken("clang", clang.version)):
+        fix = "Choose an older Xcode with xcode-select, or expect to need patches."
+        yield _broken(version, limit, clang.version, fix)
+
+
+def _gcc(
     config: Config, facts: Facts, limits: Limits, plan: Plan, recipe: Recipe
 ) -> Iterator[Finding]:
     compiler, cuda = recipe.compiler, plan.target.cuda
