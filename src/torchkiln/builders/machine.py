@@ -23,6 +23,7 @@ _LIBRARY_VARIABLES = re.compile(r"(CUDNN|NCCL)_(LIB_DIR|LIBRARY|ROOT(_DIR)?)|MAG
 _NVIDIA_LIBRARIES = ("libcudart.so", "libcublas.so", "libcudnn.so", "libnccl.so", "libmagma.so")
 _TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 _BOARD = Path("/proc/device-tree/model")
+_SHARED_LIBRARY = re.compile(r"\.(so|dylib$|dll$)", re.IGNORECASE)
 _GCC_MAJORS = range(20, 4, -1)
 _PROBE_SECONDS = 30
 
@@ -166,11 +167,8 @@ def system_library_folders() -> list[Path]:
 class LocalLibraries:
     def libraries_in(self, folder: Path) -> list[str]:
         is_readable = os.access(folder, os.R_OK) and folder.is_dir()
-        return (
-            sorted(path.name for path in folder.glob("*.so*") if path.is_file())
-            if is_readable
-            else []
-        )
+        paths = folder.iterdir() if is_readable else []
+        return sorted(p.name for p in paths if _SHARED_LIBRARY.search(p.name) and p.is_file())
 
     def hand_over(self, library: Path) -> Path:
         return library
