@@ -1,13 +1,8 @@
 """`nox -s wheel-3.9-cu117` builds one wheel and smoke-tests it. Other flags follow `--`."""
 
-import sys
-from pathlib import Path
-
 import nox
 
 from torchkiln.cli import sessions
-
-DEBIAN_CONFIG = f"--config={Path(__file__).parent}/configs/debian-1.13.1.toml"
 
 
 def add_wheel_session(python: str, cuda: str) -> None:
@@ -28,6 +23,14 @@ for python, cuda in sessions.matrix():
 def validate(session: nox.Session) -> None:
     """The release gate: check the wheels in dist, and write reports. Flags follow `--`."""
     sessions.validate(session)
+
+
+# The rest is for work on torchkiln itself, and `torchkiln init` leaves it out.
+
+import sys  # noqa: E402
+from pathlib import Path  # noqa: E402
+
+DEBIAN_CONFIG = f"--config={Path(__file__).parent}/configs/debian-1.13.1.toml"
 
 
 @nox.session(name="real-cpu", python=False, default=False)

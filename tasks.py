@@ -11,6 +11,7 @@ from torchkiln.cli.tasks import (  # noqa: F401, I001
     repack,  # the wheel gets every library that it needs
     smoke,  # it is installed in a fresh environment and tried
     build,  # all of the above, or a graft where that will do
+    fetch,  # all that a build needs, in one folder for --offline
     libtorch,  # the C++ distribution is cut from a wheel
     inspect,  # what a wheel holds, and which cards it runs on
     diff,  # how it differs from the official one
@@ -18,5 +19,8 @@ from torchkiln.cli.tasks import (  # noqa: F401, I001
     publish,  # those that passed go into a package index
     diagnose,  # the first real error in a build's log
     doctor,  # what this machine can build
+    status,  # the builds in the workspace, their stages and their disk use
+    clean,  # frees that disk, and says what it costs
+    init,  # another folder becomes a project like this one
     shell,  # a shell in the build's environment
 )

@@ -110,7 +110,7 @@ def test_a_bad_config_says_where_and_why(kiln, tmp_path, old, new, id, words):
         (["--require-gpu", "--no-smoke"], "flags-conflict"),
         (["--out", "/dev/null/dist"], "out-unusable"),
         (["--patch", "~nobody-here/a.patch"], "patch-missing"),
-        (["--cuda", "cpu", "--offline", "bundle"], "not-supported"),
+        (["--cuda", "cpu", "--offline", "bundle"], "offline-incomplete"),
         (["--image", "a\nRUN true"], "config-invalid"),
         (["--comit", "main"], "usage"),
     ],

@@ -1,6 +1,8 @@
 """Builds with a private toolchain from conda-forge. It needs no conda and no root."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from torchkiln.builders import conda_forge, nvidia, toolchain
@@ -8,6 +10,7 @@ from torchkiln.builders.host import HostBuilder
 from torchkiln.catalog import conda as catalog
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, Plan, Recipe
+from torchkiln.model.target import Target
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import events, store
 from torchkiln.support.errors import refusal
@@ -38,25 +41,13 @@ class CondaBuilder(HostBuilder):
     def _install(self) -> store.Stored:
         conda, target = self._conda, self._plan.target
         events.step("image", f"installing {', '.join(conda.specs)} from conda-forge")
-        try:
+        with _from_conda_forge(target):
             packages = conda_forge.install(
-                conda.specs,
-                conda.prefix,
-                self._workspace,
-                glibc=conda.glibc,
-                cuda=target.cuda if target.has_cuda else None,
+                conda.specs, conda.prefix, self._workspace, glibc=conda.glibc, cuda=_cuda(target)
             )
             # The first prefix has the newest, for its programs' sake.
-            period, runtime = conda.prefix / catalog.PERIOD_PREFIX, f"libstdcxx-ng {conda.gcc}.*"
-            conda_forge.install([runtime], period, self._workspace, glibc=conda.glibc)
-        except conda_forge.Unavailable as problem:
-            raise refusal(
-                "toolchain-unavailable",
-                f"conda-forge cannot supply the toolchain for {target.name}.",
-                "Check the network, try another --cuda, or use --builder docker or host. "
-                + conda_forge.MIRROR_HINT,
-                problem.lines,
-            ) from None
+            period = conda.prefix / catalog.PERIOD_PREFIX
+            conda_forge.install(_runtime(conda), period, self._workspace, glibc=conda.glibc)
         self._link_plain_names()
         if conda.cuda_source == "conda-forge":
             self._lay_out_toolkit()
@@ -83,3 +74,33 @@ class CondaBuilder(HostBuilder):
             links | {"include": f"{parts}/include", "lib64": f"{parts}/lib"}
         ).items():
             (home / name).symlink_to(place)
+
+
+def gather(target: Target, conda: Conda, workspace: Workspace) -> None:
+    """For fetch: gets all that the builder would install."""
+    nvidia.Downloads(target, conda, workspace).gather()
+    with _from_conda_forge(target):
+        conda_forge.gather(conda.specs, workspace, glibc=conda.glibc, cuda=_cuda(target))
+        conda_forge.gather(_runtime(conda), workspace, glibc=conda.glibc)
+
+
+def _cuda(target: Target) -> str | None:
+    return target.cuda if target.has_cuda else None
+
+
+def _runtime(conda: Conda) -> list[str]:
+    return [f"libstdcxx-ng {conda.gcc}.*"]
+
+
+@contextmanager
+def _from_conda_forge(target: Target) -> Iterator[None]:
+    try:
+        yield
+    except conda_forge.Unavailable as problem:
+        raise refusal(
+            "toolchain-unavailable",
+            f"conda-forge cannot supply the toolchain for {target.name}.",
+            "Check the network, try another --cuda, or use --builder docker or host. "
+            + conda_forge.MIRROR_HINT,
+            problem.lines,
+        ) from None

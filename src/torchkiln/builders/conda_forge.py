@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Coroutine, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, TypeVar
 
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import events
+from torchkiln.support import events, files, offline
 
 if TYPE_CHECKING:
-    from rattler import Client
+    from rattler import Client, RepoDataRecord
 
 _T = TypeVar("_T")
 MIRROR_HINT = "A mirror of conda-forge goes under [mirrors] in ~/.config/rattler/config.toml."
@@ -21,6 +22,20 @@ class Unavailable(Exception):
     @property
     def lines(self) -> list[str]:
         return str(self).splitlines()[:15]
+
+
+@dataclass(frozen=True)
+class _Request:
+    specs: tuple[str, ...]
+    glibc: str | None
+    cuda: str | None
+    subdir: str | None
+
+    @property
+    def name(self) -> str:
+        limits = {"glibc": self.glibc, "CUDA": self.cuda, "the platform": self.subdir}
+        for_what = [f"for {what} {value}" for what, value in limits.items() if value]
+        return f"conda-forge's {', '.join([*self.specs, *for_what])}"
 
 
 def require_reachable(workspace: Workspace) -> None:
@@ -48,32 +63,88 @@ def install(
     import rattler
 
     async def solve_and_install() -> dict[str, str]:
-        client = _client()
-        machine = rattler.VirtualPackageOverrides(
-            libc=rattler.Override.string(glibc) if glibc else None,
-            cuda=rattler.Override.string(cuda) if cuda else None,
+        records = await _records(_Request(tuple(specs), glibc, cuda, subdir), workspace)
+        # Its files are linked into every prefix, so damage to one of those reaches it too.
+        cache = rattler.PackageCache.new_layered(
+            [workspace.conda_cache / "packages"], validation_mode=rattler.ValidationMode.full()
         )
-        records = await rattler.solve(
-            ["conda-forge"],
-            specs,
-            platforms=[rattler.Subdir(subdir), "noarch"] if subdir else None,
-            gateway=rattler.Gateway(workspace.conda_cache / "repodata", client=client),
-            virtual_packages=rattler.VirtualPackage.detect(machine),
-        )
-        megabytes = sum(record.size or 0 for record in records) / 1e6
-        events.step("download", f"{len(records)} packages, {megabytes:.0f} MB unless cached")
         await rattler.install(
             records,
             prefix,
-            workspace.conda_cache / "packages",
+            package_cache=cache,
             platform=rattler.Subdir(subdir) if subdir else None,
-            client=client,
+            client=_client(),
             show_progress=False,
             alternative_target_prefix=seen_at,
         )
         return {each.name.normalized: f"{each.version} {each.build}" for each in records}
 
     return _run(solve_and_install())
+
+
+def gather(
+    specs: Sequence[str], workspace: Workspace, *, glibc: str, cuda: str | None = None
+) -> None:
+    """For fetch: the packages go into its folder, and are not installed."""
+    _run(_records(_Request(tuple(specs), glibc, cuda, None), workspace))
+
+
+async def _records(request: _Request, workspace: Workspace) -> list["RepoDataRecord"]:
+    from rattler import RepoDataRecord
+
+    folder = offline.being_read() or offline.being_filled()
+    if not folder:
+        return await _solve(request, workspace)
+    if not (entry := folder.find(request.name)):
+        if offline.being_read():
+            raise Unavailable(f"the offline folder lacks {request.name}")
+        entry = await _download(folder, request.name, await _solve(request, workspace))
+    return [await RepoDataRecord.from_package_archive(path) for path in folder.paths(entry)]
+
+
+async def _solve(request: _Request, workspace: Workspace) -> list["RepoDataRecord"]:
+    import rattler
+
+    machine = rattler.VirtualPackageOverrides(
+        libc=rattler.Override.string(request.glibc) if request.glibc else None,
+        cuda=rattler.Override.string(request.cuda) if request.cuda else None,
+    )
+    records = await rattler.solve(
+        ["conda-forge"],
+        request.specs,
+        platforms=[rattler.Subdir(request.subdir), "noarch"] if request.subdir else None,
+        gateway=rattler.Gateway(workspace.conda_cache / "repodata", client=_client()),
+        virtual_packages=rattler.VirtualPackage.detect(machine),
+    )
+    megabytes = sum(record.size or 0 for record in records) / 1e6
+    events.step("download", f"{len(records)} packages, {megabytes:.0f} MB unless cached")
+    return records
+
+
+async def _download(
+    folder: offline.Folder, name: str, records: Sequence["RepoDataRecord"]
+) -> offline.Entry:
+    from rattler.package_streaming import download_to_path
+
+    client, paths = _client(), []
+    with folder.scratch() as scratch:
+        for record in records:
+            events.progress("download", len(paths), len(records))
+            path = folder.root / "conda" / record.file_name
+            if not _is_whole(path, record):
+                path = scratch / record.file_name
+                try:
+                    await download_to_path(client, record.url, path)
+                except (OSError, RuntimeError) as problem:
+                    raise Unavailable(f"{record.file_name}: {problem}") from None
+                if not _is_whole(path, record):
+                    raise Unavailable(f"the download of {record.file_name} is damaged")
+            paths.append(path)
+        return folder.keep(name, "conda", paths)
+
+
+def _is_whole(path: Path, record: "RepoDataRecord") -> bool:
+    return path.is_file() and (not record.sha256 or files.sha256(path) == record.sha256.hex())
 
 
 def _client() -> "Client":

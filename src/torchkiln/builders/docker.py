@@ -8,18 +8,19 @@ from pathlib import Path, PurePath, PurePosixPath
 
 import certifi
 
-from torchkiln.builders import ccache, pythons, toolchain
+from torchkiln.builders import ccache, pythons, toolchain, wheelhouse
 from torchkiln.builders.engine import Engine, Setting
 from torchkiln.builders.image import prepare_image
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Container, Plan, Recipe
 from torchkiln.model.target import minor, numbers
 from torchkiln.model.workspace import IN_CONTAINER, PYTHON_IN_CONTAINER, Workspace
-from torchkiln.support import events, files, process, store
+from torchkiln.support import events, files, offline, process, store
 from torchkiln.support.errors import refusal
 
 _CA_BUNDLE = PurePosixPath("/kiln/ca.pem")
 _CA_VARIABLES = ("PIP_CERT", "SSL_CERT_FILE", "GIT_SSL_CAINFO")
+_PACKAGES = PurePosixPath("/kiln/packages")
 _WORK = PurePosixPath("/kiln/work")
 _PIP_SETTING = re.compile(
     r"(?:global|install|:env:)\.(index-url|extra-index-url|trusted-host)='(.*)'"
@@ -113,6 +114,19 @@ class DockerBuilder:
 
         return store.once(folder, copy).path
 
+    def gather_packages(self, wheels: Path) -> process.Outcome:
+        """For fetch. In the container, so that pip chooses what runs there."""
+        setting = self._for_pip({PYTHON_IN_CONTAINER: self._python(), _WORK: wheels})
+        pip = [f"{PYTHON_IN_CONTAINER}/bin/python", *wheelhouse.PIP_WHEEL, str(_WORK)]
+        return self._engine.run(setting, [*pip, *self._recipe.build_requires])
+
+    def _for_pip(self, mounts: dict[PurePath, Path]) -> Setting:
+        if folder := offline.being_read():
+            mounts = mounts | {_PACKAGES: folder.root / "packages"}
+        indexes = offline.pip_variables(_PACKAGES) if folder else _pip_configuration()
+        setting = self._setting(mounts)
+        return replace(setting, env={**setting.env, "HOME": "/tmp", **indexes})
+
     def _setting(self, mounts: dict[PurePath, Path]) -> Setting:
         env, of_image = self._recipe.env, self._image.env
         env["PATH"] += ":" + of_image.get("PATH", "/usr/local/bin:/usr/bin:/bin")
@@ -124,7 +138,8 @@ class DockerBuilder:
                 files.write_whole(bundle, self._ca.decode(errors="replace"))
             mounts = mounts | {_CA_BUNDLE: bundle}
             env |= dict.fromkeys(_CA_VARIABLES, str(_CA_BUNDLE))
-        return Setting(self._image.id, mounts, env, network=self._container.settings.network)
+        network = "none" if offline.being_read() else self._container.settings.network
+        return Setting(self._image.id, mounts, env, network=network)
 
     def _in_tree(self) -> Setting:
         tree, cache = self._recipe.tree, self._workspace.compiler_cache
@@ -178,8 +193,7 @@ class DockerBuilder:
     def _make_environment(self) -> store.Stored:
         requires = self._recipe.build_requires
         events.step("image", f"installing {' '.join(requires)}")
-        setting = self._setting(self._python_mounts())
-        setting = replace(setting, env={**setting.env, "HOME": "/tmp", **_pip_configuration()})
+        setting = self._for_pip(self._python_mounts())
         pip = ["python", "-m", "pip", "install", "--disable-pip-version-check", "--no-cache-dir"]
         venv = [f"{PYTHON_IN_CONTAINER}/bin/python", "-m", "venv", str(IN_CONTAINER.environment)]
         for argv in (venv, [*pip, "--no-compile", *requires]):

@@ -21,7 +21,8 @@ from docker.types import DeviceRequest, Mount
 from requests import RequestException
 from urllib3.exceptions import HTTPError
 
-from torchkiln.support import events, process
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.support import events, offline, process
 from torchkiln.support.errors import failure, refusal
 from torchkiln.support.secrets import mask_env
 
@@ -126,6 +127,9 @@ class Engine:
     @engine_calls()
     def pull(self, image: str) -> list[str]:
         """Gives the errors. Most raise nothing, and come as one of the messages."""
+        if folder := offline.being_read():
+            entry = folder.find(f"the image {image}")
+            return self.load(folder, entry) if entry else ["the offline folder does not have it"]
         events.step("image", f"pulling {image}")
         layers: dict[str, tuple[int, int]] = {}
         try:
@@ -143,6 +147,25 @@ class Engine:
             # The SDK's own: a name that is a URL, or a credential helper that fails.
             return [str(problem)]
         return []
+
+    @engine_calls()
+    def save(self, folder: offline.Folder, image: str, name: str = "") -> None:
+        name, notes = name or f"the image {image}", {"image": image, "id": self.find(image)}
+        if (kept := folder.find(name)) and kept.notes == notes:
+            return
+        events.step("fetch", f"saving {image}")
+        with folder.scratch() as scratch:
+            path = scratch / f"{fingerprint(notes)}.tar"
+            with path.open("wb") as file:
+                file.writelines(self.api.get_image(image))
+            folder.keep(name, "images", [path], **notes)
+
+    @engine_calls()
+    def load(self, folder: offline.Folder, entry: offline.Entry) -> list[str]:
+        """Gives the errors."""
+        events.step("image", f"loading {entry.notes['image']}")
+        with folder.paths(entry)[0].open("rb") as file:
+            return [each["error"] for each in self.api.load_image(file) if "error" in each]
 
     def command_line(self, setting: Setting, argv: Sequence[str]) -> str:
         """What repeats a step by hand, once any masked secret is put back."""

@@ -11,7 +11,7 @@ from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Container
 from torchkiln.model.results import warning
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import events, files
+from torchkiln.support import events, files, offline
 from torchkiln.support.errors import refusal
 from torchkiln.support.secrets import mask
 
@@ -39,10 +39,36 @@ class Image:
     env: dict[str, str]
 
 
+def entry_name(container: Container) -> str:
+    """What an offline folder calls it."""
+    return " with ".join(
+        [f"the builder's image on {container.bases[0]}", *container.settings.packages]
+    )
+
+
 @engine_calls()
 def prepare_image(
     engine: Engine, container: Container, ca: bytes | None, workspace: Workspace
 ) -> Image:
+    if folder := offline.being_read():
+        tag = _loaded(engine, folder, entry_name(container))
+    else:
+        tag = _built(engine, container, ca, workspace)
+    if folder := offline.being_filled():
+        engine.save(folder, tag, entry_name(container))
+    return Image(engine.api.inspect_image(tag)["Id"], engine.image_env(tag))
+
+
+def _loaded(engine: Engine, folder: offline.Folder, name: str) -> str:
+    entry = folder.require(name)
+    tag: str = entry.notes["image"]
+    if not engine.find(tag) and (errors := engine.load(folder, entry)):
+        message = f"The engine could not load {name} from the offline folder."
+        raise refusal("image-unavailable", message, "Check the engine's free disk space.", errors)
+    return tag
+
+
+def _built(engine: Engine, container: Container, ca: bytes | None, workspace: Workspace) -> str:
     base, base_id = _base(engine, container.bases)
     context = {
         "Dockerfile": _dockerfile(base, container, ca is not None).encode(),
@@ -57,7 +83,7 @@ def prepare_image(
         if not engine.find(tag):
             events.step("image", f"building {tag} from {folder / 'Dockerfile'}")
             _build(engine, container, folder, tag)
-    return Image(engine.api.inspect_image(tag)["Id"], engine.image_env(tag))
+    return tag
 
 
 def _dockerfile(base: str, container: Container, has_ca: bool) -> str:

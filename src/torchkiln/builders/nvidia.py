@@ -50,6 +50,19 @@ class Downloads:
         if cudnn := self._conda.cudnn_home:
             store.once(cudnn, lambda: self._install_cudnn(cudnn))
 
+    def gather(self) -> None:
+        """For fetch: gets the files, and lays nothing out."""
+        cuda, wanted = self._target.cuda, []
+        if self._home:
+            _show_licence("cuda", f"CUDA {cuda}")
+            is_installer = self._conda.cuda_source == "installer"
+            wanted += [catalog.installer(cuda)[0]] if is_installer else self._archives()
+        if self._conda.cudnn_home:
+            _show_licence("cudnn", "cuDNN")
+            wanted.append(catalog.cudnn(cuda))
+        for download in wanted:
+            self._fetch(download)
+
     def _lacking(self) -> Iterator[Download]:
         cuda, cudnn = self._target.cuda, self._conda.cudnn_home
         if self._home and not store.find(self._home.parent):

@@ -13,6 +13,14 @@ def bare_images(glibc: str) -> tuple[str, ...]:
     return tuple(rows[0]["images"]) if rows else ()
 
 
+def bare_images_up_to(glibc: str) -> list[tuple[str, ...]]:
+    """All that a wheel may get which runs on a machine with this glibc."""
+    older = [
+        row["glibc"] for row in load("rooms")["bare"] if numbers(row["glibc"]) < numbers(glibc)
+    ]
+    return list(filter(None, dict.fromkeys(map(bare_images, [*older, glibc]))))
+
+
 def lent_by_python() -> list[str]:
     return list(load("rooms")["lent-by-python"])
 

@@ -28,6 +28,17 @@ def loss(torch: str, path: str, url: str, commit: str) -> Loss | None:
     return None
 
 
+@dataclass(frozen=True)
+class Clone:
+    path: str
+    url: str
+    pins: list[str]
+
+
+def clones() -> list[Clone]:
+    return [Clone(row["path"], row["url"], row["pins"]) for row in load("submodules")["clones"]]
+
+
 def served_url(url: str) -> str:
     for old, new in load("submodules")["schemes"].items():
         if url.startswith(old):

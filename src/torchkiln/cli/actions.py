@@ -1,21 +1,37 @@
 """From a task's name and flags to the workflow that does it."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from torchkiln.model.config import Config, users_path
 from torchkiln.source.assemble import Until
+from torchkiln.support import offline
 from torchkiln.support.errors import refusal
-from torchkiln.workflows import planning, settings
+from torchkiln.workflows import planning, presence, settings
 from torchkiln.workflows.delivery import Delivery
 from torchkiln.workflows.result import Result
 
 Flags = Mapping[str, Any]
 
 # Each has a module of its name in commands/, imported only when it runs.
-OWN_MODULE = ("inspect", "diff", "validate", "publish", "diagnose", "doctor", "shell")
+OWN_MODULE = (
+    *("inspect", "diff", "validate", "publish", "diagnose", "doctor", "shell"),
+    *("status", "clean", "init"),
+)
+# A `clean` cannot harm these, and they work where there can be no workspace.
+_WITHOUT_WORKSPACE = (
+    "inspect",
+    "libtorch",
+    "publish",
+    "diagnose",
+    "doctor",
+    "status",
+    "clean",
+    "init",
+)
 _SOURCE_STAGES = {
     "clone": Until.CLONE,
     "patch": Until.PATCH,
@@ -32,14 +48,24 @@ _WITH_A_GIVEN_WHEEL = {
     "out",
     "json",
 }
-_NOT_SUPPORTED = {
-    "offline": "Use --source and --base-wheel with local files, and a local pip index.",
-}
 
 
 def perform(task: str, flags: Flags, result: Result) -> None:
     _require_usable(flags)
-    if task in OWN_MODULE:
+    if task == "fetch" and "offline" in flags:
+        message = "fetch needs the network, and --offline rules it out."
+        raise refusal("flags-conflict", message, "Name the folder to fill with --out.")
+    with ExitStack() as held:
+        if not (task in _WITHOUT_WORKSPACE or (task == "repack" and "wheel" in flags)):
+            workspace = settings.workspace()
+            held.enter_context(presence.present(workspace, task))
+            if "offline" in flags:
+                held.enter_context(offline.reading(_path(flags["offline"]), workspace))
+        _perform(task, flags, result)
+
+
+def _perform(task: str, flags: Flags, result: Result) -> None:
+    if task in (*OWN_MODULE, "fetch"):
         import_module(f"torchkiln.cli.commands.{task}").run(flags, result)
         return
     here, workspace = Path.cwd(), settings.workspace()
@@ -50,6 +76,14 @@ def perform(task: str, flags: Flags, result: Result) -> None:
     config = settings.load_config(flags, here)
     smokes = task != "repack" and "no-smoke" not in flags
     delivery = Delivery(out, smokes, "require-gpu" in flags)
+    if folder := offline.being_read():
+        from torchkiln.workflows import fetching
+
+        config = fetching.as_fetched(config, folder)
+        if task not in _SOURCE_STAGES:
+            only_compiles = task in ("image", "compile")
+            asked = settings.compiling(config) if only_compiles else config
+            fetching.require_enough(folder, asked, workspace, smokes and not only_compiles, result)
     if task in _SOURCE_STAGES:
         planning.prepare_source(config, workspace, result, _SOURCE_STAGES[task], task == "tag")
     elif task == "plan":
@@ -95,9 +129,6 @@ def _require_usable(flags: Flags) -> None:
         if "" in (value if isinstance(value, list) else [value]):
             fix = "Give a value, or leave the flag out. An unset shell variable looks like this."
             raise refusal("config-invalid", f"--{name} is empty.", fix)
-        if name in _NOT_SUPPORTED:
-            message = f"This release of torchkiln does not have --{name}."
-            raise refusal("not-supported", message, _NOT_SUPPORTED[name])
 
 
 def _path(text: str) -> Path:

@@ -13,12 +13,15 @@ from torchkiln.cli.flags import BUILD_FLAGS, FLAGS, STAGE_FLAGS
 
 __all__ = [
     "build",
+    "clean",
     "clone",
     "compile",
     "diagnose",
     "diff",
     "doctor",
+    "fetch",
     "image",
+    "init",
     "inspect",
     "libtorch",
     "patch",
@@ -27,6 +30,7 @@ __all__ = [
     "repack",
     "shell",
     "smoke",
+    "status",
     "sync_submodules",
     "tag",
     "validate",
@@ -49,7 +53,10 @@ def _task(name: str, flags: Sequence[str], summary: str, example: str) -> Task[A
         chain = _tasks_in(argv)
         if len(chain) > 1 and "--json" in argv:
             given["json"] = True  # It went to a later task, which will not run.
-        if code := execute(name, given, context.config.run.dry, chain):
+        is_dry = context.config.run.dry
+        if is_dry and name == "clean":
+            given["dry"], is_dry = True, False  # Everywhere else it means plan.
+        if code := execute(name, given, is_dry, chain):
             raise Exit(code=code)
 
     # Invoke takes a flag's type from its default. With None, a hash such as 0123456 stays text.
@@ -60,7 +67,8 @@ def _task(name: str, flags: Sequence[str], summary: str, example: str) -> Task[A
     ]
     body.__signature__ = Signature([Parameter("context", kind), *parameters])  # type: ignore[attr-defined]
     body.__name__ = name.replace("-", "_")
-    body.__doc__ = f"{summary}\n\nExample: invoke {name} {example}"
+    program = "torchkiln" if name == "init" else "invoke"
+    body.__doc__ = f"{summary}\n\nExample: {program} {name} {example}"
     return Task(
         body,
         auto_shortflags=False,
@@ -99,7 +107,7 @@ repack = _task(
 )
 smoke = _task(
     "smoke",
-    ("wheel", "arch", "require-gpu", "config"),
+    ("wheel", "arch", "require-gpu", "config", "offline"),
     "Install a wheel in a fresh environment and try it.",
     "--wheel dist/torch-2.0.0+cu117.acme.1-cp39-cp39-manylinux_2_17_x86_64.whl --require-gpu",
 )
@@ -127,7 +135,7 @@ diff = _task(
 )
 validate = _task(
     "validate",
-    ("wheels", "config", "require-gpu", "report"),
+    ("wheels", "config", "require-gpu", "report", "offline"),
     "The release gate: check a folder of wheels, and write reports.",
     "--wheels dist --require-gpu",
 )
@@ -140,3 +148,17 @@ publish = _task(
 diagnose = _task("diagnose", ("log",), "Find the first real error in a log.", "--log build.log")
 doctor = _task("doctor", (), "Say what this machine can build, and what it lacks.", "--json")
 shell = _task("shell", STAGE_FLAGS, "Open a shell in the build's environment.", _EXAMPLE)
+fetch = _task(
+    "fetch",
+    (*STAGE_FLAGS, "out"),
+    "Gather all that a build needs into one folder, for --offline.",
+    f"{_EXAMPLE} --out /media/usb/kiln",
+)
+status = _task("status", (), "Show the builds, their stages and their disk use.", "--json")
+clean = _task(
+    "clean",
+    ("also",),
+    "Free disk space. Compiled work and caches stay, unless --also names them.",
+    "--also trees --dry",
+)
+init = _task("init", (), "Make this folder a project, with tasks, sessions and a config.", "--json")

@@ -14,7 +14,7 @@ from torchkiln.model.results import warning
 from torchkiln.source.apply import apply
 from torchkiln.source.git import Repository
 from torchkiln.source.submodules import Submodule, Submodules
-from torchkiln.support import events, files
+from torchkiln.support import events, files, offline
 from torchkiln.support.errors import did_you_mean, refusal
 
 
@@ -34,6 +34,7 @@ def assemble(facts: Facts, skip: Sequence[str], until: Until = Until.SUBMODULES)
         [(substitute.path, substitute.tree) for substitute in facts.substitutes],
         skip,
         until.name,
+        *["with clones"] * _needs_clones(),
     )
     with files.locked(workspace.assembly), files.scratch(workspace.scratch) as scratch:
         git = Repository(workspace.assembly).prepare().with_index(scratch / "index")
@@ -42,11 +43,16 @@ def assemble(facts: Facts, skip: Sequence[str], until: Until = Until.SUBMODULES)
             return source.commit
         ref = f"refs/assembled/{key}"
         # It borrows from the mirrors, which the user may have deleted since.
-        if git.ask("rev-list", "--quiet", "--objects", "--no-walk", ref, "--").ok:
+        is_whole = git.ask("rev-list", "--quiet", "--objects", "--no-walk", ref, "--").ok
+        if is_whole and not offline.being_filled():
             return git("rev-parse", ref)
         commit = _Assembly(git, facts, skip).run(until)
         git("update-ref", ref, commit)
         return commit
+
+
+def _needs_clones() -> bool:
+    return bool(offline.being_read() or offline.being_filled())
 
 
 class _Assembly:
@@ -69,6 +75,8 @@ class _Assembly:
             self._submodules.fill(waiting)
             self._commit = self._git.commit_index("Fill in the submodules", self._commit)
         if until is Until.SUBMODULES:
+            if _needs_clones() and self._submodules.add_clones():
+                self._commit = self._git.commit_index("Add what the build clones", self._commit)
             self._check_config()
         return self._commit
 

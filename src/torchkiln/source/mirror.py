@@ -9,7 +9,8 @@ import stamina
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import warning
 from torchkiln.source.git import Repository
-from torchkiln.support import events, files, process
+from torchkiln.source.seal import sealed
+from torchkiln.support import events, process
 from torchkiln.support.errors import Refusal, did_you_mean, refusal
 from torchkiln.support.secrets import mask
 
@@ -58,8 +59,7 @@ class Mirror:
 
     def resolve(self, ref: str) -> str:
         """Fetches the source again, and gives the full hash that `ref` means now."""
-        with files.locked(self.path):
-            self.git.prepare()
+        with sealed(self.git):
             if re.fullmatch(r"[0-9a-f]{40}", ref) and self._holds(ref):
                 return ref
             tag = f"refs/tags/{ref}^{{commit}}"
@@ -81,21 +81,18 @@ class Mirror:
 
     def known(self, ref: str) -> str | None:
         """What `ref` meant when the source was last fetched."""
-        with files.locked(self.path):
-            self.git.prepare()
+        with sealed(self.git):
             commit = self._look_up(ref)
             return commit if commit and self._holds(commit) else None
 
     def hidden(self, ref: str) -> str | None:
         """A ref that a clone leaves out, such as a pull request's; as of last time, if need be."""
-        with files.locked(self.path):
-            self.git.prepare()
+        with sealed(self.git):
             return self._fetch_hidden(ref)
 
     def obtain(self, commit: str) -> None:
         """Gets one pinned commit, without its history where the server allows that."""
-        with files.locked(self.path):
-            self.git.prepare()
+        with sealed(self.git):
             if self._holds(commit):
                 return
             try:

@@ -1,15 +1,16 @@
 """From a URL, a folder or an archive to a commit in one of our repositories."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from torchkiln.model.config import Replacement, is_url
 from torchkiln.model.facts import Substitute
 from torchkiln.model.results import warning
 from torchkiln.model.workspace import Workspace
-from torchkiln.source import git, snapshot
+from torchkiln.source import carried, git, snapshot
 from torchkiln.source.mirror import HEAD, Mirror, mirror_path
-from torchkiln.support import events
+from torchkiln.support import events, offline
 from torchkiln.support.errors import refusal
 
 
@@ -26,12 +27,22 @@ def has_history(location: str) -> bool:
 
 
 def fetch(location: str, ref: str | None, workspace: Workspace) -> Origin:
+    get = partial(_fetch, location, ref, workspace)
+    # A folder or an archive that is here needs no network, and may have changed since the fetch.
+    if offline.being_read() and not is_url(location) and Path(location).exists():
+        held = get()
+    else:
+        held = carried.carry(carried.name_of(location, ref or HEAD), workspace.mirrors, get)
+    return Origin(held.repository, *held.commits)
+
+
+def _fetch(location: str, ref: str | None, workspace: Workspace) -> carried.Held:
     path = Path(location)
     if has_history(location):
         if not is_url(location) and (path / ".git").exists():
             _require_clean(path)
         mirror = Mirror(workspace.mirrors, location)
-        return Origin(mirror.path, mirror.resolve(ref or HEAD))
+        return carried.Held(mirror.path, (mirror.resolve(ref or HEAD),))
     if not path.exists():
         raise refusal(
             "source-missing",
@@ -44,7 +55,8 @@ def fetch(location: str, ref: str | None, workspace: Workspace) -> Origin:
             f"{location} has no git history in which to look up {ref}.",
             "Leave the commit out. To say which release this is, use --wheel-version.",
         )
-    return Origin(snapshot.repository(workspace), snapshot.commit_contents(path, workspace))
+    commit = snapshot.commit_contents(path, workspace)
+    return carried.Held(snapshot.repository(workspace), (commit,))
 
 
 def substitute(path: str, replacement: Replacement, workspace: Workspace) -> Substitute:

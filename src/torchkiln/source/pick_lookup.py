@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchkiln.model.results import warning
+from torchkiln.source import carried
 from torchkiln.source.git import Repository
 from torchkiln.source.mirror import HEAD, Mirror
 from torchkiln.support import events
@@ -31,6 +32,13 @@ class Change:
 
 def look_up(pick: str, mirrors: Sequence[Mirror]) -> Change:
     """From the first of `mirrors` that has it."""
+    held = carried.carry(f"the pick {pick}", mirrors[0].path.parent, lambda: _span(pick, mirrors))
+    before, after = held.commits
+    subject = Repository(held.repository)("log", "-1", "--format=%s", after)
+    return Change(pick, held.repository, before, after, subject)
+
+
+def _span(pick: str, mirrors: Sequence[Mirror]) -> carried.Held:
     evidence = []
     for mirror in mirrors:
         try:
@@ -42,14 +50,12 @@ def look_up(pick: str, mirrors: Sequence[Mirror]) -> Change:
                 raise
             evidence += [finding.message, *finding.evidence]
             continue
-        before, after = span
-        if revert := reverted_by(mirror.git, after, _refs(mirror.git, _MAIN_LINES)):
+        if revert := reverted_by(mirror.git, span[1], _refs(mirror.git, _MAIN_LINES)):
             message = f"The pick {pick} was later reverted."
             events.report(
                 warning("pick-reverted", message, "See why, before you ship it.", [revert])
             )
-        subject = mirror.git("log", "-1", "--format=%s", after)
-        return Change(pick, mirror.path, before, after, subject)
+        return carried.Held(mirror.path, span)
     raise refusal(
         "pick-unknown",
         f"The pick {pick} was not found.",

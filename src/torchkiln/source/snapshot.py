@@ -13,27 +13,27 @@ from backports import tarfile
 
 from torchkiln.model.workspace import Workspace
 from torchkiln.source.git import Repository
+from torchkiln.source.seal import sealed
 from torchkiln.support import events, files
 from torchkiln.support.errors import refusal
 
-_NAME = "snapshots.git"
+NAME = "snapshots.git"
 _NO_SOURCE = re.compile(r"\.git|torch-.*\.whl|libtorch-.*\.zip")
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, EOFError, lzma.LZMAError, zlib.error)
 
 
 def repository(workspace: Workspace) -> Path:
-    return workspace.mirrors / _NAME
+    return workspace.mirrors / NAME
 
 
 def holds(git_dir: Path | None) -> bool:
     """Whether a repository is the one for snapshots."""
-    return git_dir is not None and git_dir.name == _NAME
+    return git_dir is not None and git_dir.name == NAME
 
 
 def commit_contents(location: Path, workspace: Workspace) -> str:
     git = Repository(repository(workspace))
-    with files.locked(git.git_dir), files.scratch(workspace.scratch) as scratch:
-        git.prepare()
+    with sealed(git), files.scratch(workspace.scratch) as scratch:
         if location.is_dir():
             return _commit_folder(git, location, scratch, workspace.root)
         ref = f"refs/archives/{files.sha256(location)}"

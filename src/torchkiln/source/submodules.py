@@ -4,13 +4,14 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from torchkiln.catalog import submodules as catalog
 from torchkiln.model.config import is_url
 from torchkiln.model.facts import Source, Substitute
 from torchkiln.model.results import Finding, info, warning
-from torchkiln.source import snapshot
+from torchkiln.source import carried, snapshot
 from torchkiln.source.git import GITLINK, Repository
 from torchkiln.source.mirror import FetchError, Mirror
 from torchkiln.support import events
@@ -85,6 +86,23 @@ class Submodules:
         if problems:
             raise Refusal(*problems)
 
+    def add_clones(self) -> bool:
+        """Puts in what PyTorch's build would clone if its folder were not there."""
+        git, problems = self._git, list[Finding]()
+        before = git("write-tree")
+        for clone in catalog.clones():
+            pin = next(filter(None, (git.read(before, file) for file in clone.pins)), None)
+            if pin and not git.find(f"{before}:{clone.path}"):
+                self.seen.append(clone.path)
+                try:
+                    if not self._is_skipped(clone.path):
+                        self._put_ref(clone.path, clone.url, pin.decode(errors="replace").strip())
+                except Refusal as problem:
+                    problems += problem.findings
+        if problems:
+            raise Refusal(*problems)
+        return git("write-tree") != before
+
     def _declared(self, folders: set[str]) -> dict[str, str]:
         urls: dict[str, str] = {}
         parents = list(self._parents.items())
@@ -133,23 +151,27 @@ class Submodules:
         """Puts in the commit that serves for a pin that is gone, if there is one to be had."""
         if not loss.instead or not submodule.commit:
             return False
-        mirror = Mirror(self._mirrors, loss.moved or url)
+        url = loss.moved or url
         try:
-            commit = mirror.resolve(loss.instead)
+            commit = self._put_ref(submodule.path, url, loss.instead)
         except Refusal:
             return False
-        self._git.borrow_from(mirror.path)
-        self._put(submodule.path, f"{commit}^{{tree}}", mirror.url)
         events.report(
             warning(
                 "submodule-lost",
                 f"The submodule {submodule.path} is at {commit[:12]} instead of "
                 f"{submodule.commit[:12]}: {loss.why}.",
                 "To choose another, name it in replace-submodules in the config's [source].",
-                [mirror.url],
+                [url],
             )
         )
         return True
+
+    def _put_ref(self, path: str, url: str, ref: str) -> str:
+        held = carried.resolve(url, ref, self._mirrors)
+        self._git.borrow_from(held.repository)
+        self._put(path, f"{held.commits[0]}^{{tree}}", url)
+        return held.commits[0]
 
     def _leave_out(self, path: str) -> None:
         blob = self._git("hash-object", "-w", "--stdin", stdin=_PLACEHOLDER)
@@ -167,6 +189,14 @@ class Submodules:
             raise refusal(
                 "submodule-empty", message, "Use a git clone as the source. Or: " + remedy
             )
+        get = partial(self._obtain, path, commit, urls, remedy)
+        held = carried.carry(f"the submodule {path} at {commit}", self._mirrors, get)
+        self._git.borrow_from(held.repository)
+        return f"{commit}^{{tree}}"
+
+    def _obtain(
+        self, path: str, commit: str, urls: Sequence[str | None], remedy: str
+    ) -> carried.Held:
         # A user's checkout may hold commits that were never pushed, and needs no network.
         local = Path(self._source_url) / path
         evidence = []
@@ -178,8 +208,7 @@ class Submodules:
             except FetchError as problem:
                 evidence += [address, *problem.lines]
             else:
-                self._git.borrow_from(mirror.path)
-                return f"{commit}^{{tree}}"
+                return carried.Held(mirror.path, (commit,))
         raise refusal(
             "submodule-unavailable",
             f"The submodule {path} could not be fetched at {commit}.",

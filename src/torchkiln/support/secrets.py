@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 MASK = "***"
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _URL_TOKEN = re.compile(r"([?&][\w-]*(?:token|key|secret|sig|signature|password)=)[^&\s]+", re.I)
+# Where conda's channels put theirs.
+_PATH_TOKEN = re.compile(r"(://[^/\s]+/t/)[\w-]{16,}")
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(API)?(KEY|AUTH|PASS)(_|$)", re.I)
 # Masking every "1" would ruin a log and hide nothing.
 _SHORTEST_SECRET = 6
@@ -14,7 +16,13 @@ _SHORTEST_SECRET = 6
 def mask(text: str) -> str:
     if "://" not in text:
         return text
-    return _URL_TOKEN.sub(rf"\g<1>{MASK}", _URL_CREDENTIALS.sub(MASK, text))
+    text = _PATH_TOKEN.sub(rf"\g<1>{MASK}", _URL_CREDENTIALS.sub(MASK, text))
+    return _URL_TOKEN.sub(rf"\g<1>{MASK}", text)
+
+
+def without_credentials(url: str) -> str:
+    """The same with a token as without."""
+    return mask(url).replace(f"://{MASK}@", "://").partition("?")[0]
 
 
 def mask_env(env: Mapping[str, str]) -> dict[str, str]:

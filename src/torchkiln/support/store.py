@@ -26,12 +26,12 @@ def find(folder: Path) -> Stored | None:
     try:
         receipt = json.loads((folder / _RECEIPT).read_text())
         stored = Stored(folder / receipt["file"], receipt["sha256"], receipt["notes"])
-        inputs = {Path(name): stamp for name, stamp in receipt.get("inputs", {}).items()}
-        if any(path.exists() and _stamp(path) != stamp for path, stamp in inputs.items()):
+        inputs = {Path(name): then for name, then in receipt.get("inputs", {}).items()}
+        if any(path.exists() and stamp(path) != then for path, then in inputs.items()):
             return None
-        untouched = _stamp(stored.path) == receipt["stamp"]
+        untouched = stamp(stored.path) == receipt["stamp"]
         return stored if untouched or files.sha256(stored.path) == stored.sha256 else None
-    except (FileNotFoundError, ValueError, KeyError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
 
 
@@ -47,14 +47,14 @@ def once(folder: Path, make: Callable[[], Stored]) -> Stored:
         receipt = {
             "file": str(made.path.relative_to(folder)),
             "sha256": made.sha256,
-            "stamp": _stamp(made.path),
+            "stamp": stamp(made.path),
             "notes": made.notes,
-            "inputs": {str(path): _stamp(path) for path in made.inputs},
+            "inputs": {str(path): stamp(path) for path in made.inputs},
         }
         files.write_whole(folder / _RECEIPT, json.dumps(receipt, indent=1))
         return made
 
 
-def _stamp(path: Path) -> list[int]:
+def stamp(path: Path) -> list[int]:
     status = path.stat()
     return [status.st_size, status.st_mtime_ns]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchkiln.model.fingerprint import fingerprint
-from torchkiln.support import events, files, store
+from torchkiln.support import events, files, offline, store
 from torchkiln.support.secrets import mask
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Unreachable(Exception):
 
 def require_reachable(url: str, downloads: Path) -> None:
     """Asks for the file without fetching it, unless it is in the store."""
-    if not store.find(_folder(url, downloads)):
+    if not (offline.being_read() or store.find(_folder(url, downloads))):
         with _as_unreachable(url), _get(url, 0) as response:
             response.raise_for_status()
 
@@ -54,7 +54,7 @@ def fetch(url: str, sha256: str | None, downloads: Path) -> Path:
             raise Unreachable(f"{url} has the SHA-256 {found}, and should have {sha256}")
         return store.Stored(part.rename(folder / name), found)
 
-    return store.once(folder, download).path
+    return offline.download(name, folder, download)
 
 
 def _folder(url: str, downloads: Path) -> Path:

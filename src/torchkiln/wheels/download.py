@@ -14,7 +14,7 @@ from torchkiln.formats.content import FormatError
 from torchkiln.formats.wheel import Wheel
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.target import Target
-from torchkiln.support import events, process, store
+from torchkiln.support import events, offline, process, store
 from torchkiln.support.errors import Refusal, refusal
 
 _PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
@@ -31,18 +31,19 @@ class Downloads:
         self._folder = folder
 
     def has_official(self, release: str, target: Target) -> bool:
-        return store.find(self._official_folder(release, target)) is not None
+        return _is_at_hand(self._official_folder(release, target))
 
     def official(self, release: str, target: Target) -> Path:
         labelled = f"torch==={release}+{target.variant}"
         # With === pip cannot take another variant's wheel for the plain version.
         attempts = [[f"torch==={release}"]] if releases.is_on_pypi(release, target) else []
         attempts += [[labelled], [labelled, "--index-url", releases.index(target.variant)]]
-        return self._get(self._official_folder(release, target), attempts, target)
+        folder = self._official_folder(release, target)
+        return self._get(official_name(release, target), folder, attempts, target)
 
     def has_nvidia(self, requirements: Iterable[Requirement], target: Target) -> bool:
         wanted = _nvidia_among(requirements, target, [""])
-        return all(store.find(self._nvidia_folder(each, target)) for each in wanted)
+        return all(_is_at_hand(self._nvidia_folder(each, target)) for each in wanted)
 
     def nvidia(self, requirements: Iterable[Requirement], target: Target) -> list[Path]:
         """NVIDIA's wheels among `requirements`, and those that they require in turn."""
@@ -52,7 +53,8 @@ class Downloads:
             name = canonicalize_name(requirement.name)
             if name not in wheels:
                 folder = self._nvidia_folder(requirement, target)
-                wheels[name] = self._get(folder, [[f"{name}{requirement.specifier}"]], target)
+                pin = f"{name}{requirement.specifier}"
+                wheels[name] = self._get(f"{pin} for {target.platform}", folder, [[pin]], target)
             queue += [
                 needed
                 for needed in _nvidia_among(
@@ -69,7 +71,9 @@ class Downloads:
         key = fingerprint(requirement.specifier, target.platform)
         return self._folder / f"{canonicalize_name(requirement.name)}-{key}"
 
-    def _get(self, folder: Path, attempts: Sequence[Sequence[str]], target: Target) -> Path:
+    def _get(
+        self, name: str, folder: Path, attempts: Sequence[Sequence[str]], target: Target
+    ) -> Path:
         def download() -> store.Stored:
             evidence: list[str] = []
             for args in attempts:
@@ -81,7 +85,15 @@ class Downloads:
                     break
             raise _unavailable(attempts[0][0], target, evidence)
 
-        return store.once(folder, download).path
+        return offline.download(name, folder, download)
+
+
+def official_name(release: str, target: Target) -> str:
+    return f"the official torch {release} for {target.name} on {target.platform}"
+
+
+def _is_at_hand(folder: Path) -> bool:
+    return bool(offline.being_read() or store.find(folder))
 
 
 def _nvidia_among(

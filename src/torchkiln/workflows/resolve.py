@@ -11,13 +11,13 @@ from torchkiln.model.config import Config
 from torchkiln.model.facts import BaseWheel, Facts, Patch, Source
 from torchkiln.model.results import Finding, warning
 from torchkiln.model.workspace import Workspace
-from torchkiln.source import origin, tree
+from torchkiln.source import carried, origin, tree
 from torchkiln.source.git import Repository
 from torchkiln.source.mirror import HEAD, Mirror
 from torchkiln.source.patch_files import read_patches
 from torchkiln.source.pick_lookup import Change, look_up
 from torchkiln.source.picks import with_picks
-from torchkiln.support import events, files
+from torchkiln.support import events, files, offline
 from torchkiln.support.errors import Refusal, refusal
 from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
 from torchkiln.workflows import pins
@@ -31,7 +31,10 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
             "Nothing says what to build.",
             "Pass --commit, as in --commit v2.0.0, or --source, or a --config that has one.",
         )
-    needs_clone = must_clone or settings.url or settings.picks
+    folder = offline.being_read()
+    # Offline, a plan must be the very one that the build will follow.
+    is_carried = folder and folder.find(carried.name_of(releases.upstream(), settings.commit or ""))
+    needs_clone = must_clone or settings.url or settings.picks or is_carried
     release = None if needs_clone else releases.release_at(settings.commit or "")
     # What is quick to refuse comes before a clone that may take minutes.
     base_wheel = _base_wheel(config.build.base_wheel)
@@ -75,6 +78,7 @@ def _from_clone(config: Config, workspace: Workspace) -> Source:
     pinned = pins.pinned(config, workspace, found.commit)
     if (
         pinned != found.commit
+        and not offline.being_filled()
         and origin.has_history(url)
         and Repository(found.repository).find(f"{pinned}^0")
     ):

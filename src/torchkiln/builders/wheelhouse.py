@@ -1,0 +1,50 @@
+"""Puts Python packages into an offline folder, as wheels, so that none is built offline."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from torchkiln.builders import pythons
+from torchkiln.model.target import numbers
+from torchkiln.model.workspace import Workspace
+from torchkiln.support import events, offline, process
+from torchkiln.support.errors import refusal
+
+PIP_WHEEL = ("-m", "pip", "wheel", "--disable-pip-version-check", "--no-input", "--wheel-dir")
+
+
+def gather(
+    folder: offline.Folder,
+    name: str,
+    fill: Callable[[Path], process.Outcome],
+    shelf: offline.Shelf = "packages",
+    without: str = "",
+) -> None:
+    """`fill` runs pip, and is given the folder for the wheels. `without` names one to drop."""
+    events.step("fetch", name)
+    with folder.scratch() as scratch:
+        outcome = fill(scratch)
+        if not outcome.ok:
+            fix = "Check the network and your pip configuration, and run it again."
+            raise refusal("download-failed", f"pip could not get {name}.", fix, outcome.tail[-15:])
+        folder.keep(name, shelf, [p for p in sorted(scratch.glob("*.whl")) if p.name != without])
+
+
+def run_pip(python: Path, requires: Sequence[str | Path], wheels: Path) -> process.Outcome:
+    argv = [python, *PIP_WHEEL, wheels, *requires]
+    return process.run(argv, cwd=wheels, env=pythons.private_env())
+
+
+def target_python(folder: offline.Folder, version: str, workspace: Workspace) -> Path:
+    """An environment whose pip chooses as the build's and smoke's will."""
+    place = workspace.environment(version)
+    if not place.exists():
+        base = pythons.interpreter(version, workspace)
+        python = pythons.create_environment(base, version, place, workspace)
+        if numbers(version) < (3, 8):
+            # Each new environment of these gets a newer pip, which needs `wheel` to make one.
+            pythons.pip_install(python, ["wheel"])
+            said = process.run([python, "-m", "pip", "--version"], env=pythons.private_env())
+            pip = [f"pip=={found}" for found in re.findall(r"^pip (\S+)", said.text, re.MULTILINE)]
+            gather(folder, f"pip for Python {version}", lambda to: run_pip(python, pip, to))
+    return place / "bin" / "python"

@@ -1,0 +1,27 @@
+"""`clean`: frees disk space, and says what each removal costs."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from torchkiln.cli.console import size
+from torchkiln.workflows import cleaning, settings
+from torchkiln.workflows.result import Result
+
+
+def run(flags: Mapping[str, Any], result: Result) -> None:
+    is_dry = "dry" in flags
+    lots = cleaning.clean(settings.workspace(), flags.get("also", []), is_dry)
+    removed = [lot for lot in lots if lot.is_removed]
+    kept = [lot for lot in lots if not lot.is_removed]
+    freed = sum(lot.bytes for lot in removed)
+    result.details = {"dry": is_dry, "freed": freed, "parts": list(map(asdict, lots))}
+    verb = "would remove" if is_dry else "removed"
+    result.tables = [
+        [(verb, f"{lot.name}: {size(lot.bytes)}, and costs {lot.cost}") for lot in removed],
+        [
+            ("kept", f"--also {lot.name} frees {size(lot.bytes)}, and costs {lot.cost}")
+            for lot in kept
+        ],
+        [("would free" if is_dry else "freed", size(freed))],
+    ]

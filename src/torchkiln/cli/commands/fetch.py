@@ -1,0 +1,33 @@
+"""`fetch`: all that a build needs, in one folder."""
+
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torchkiln.cli.console import size
+from torchkiln.model.config import users_path
+from torchkiln.model.target import minor
+from torchkiln.support.errors import refusal
+from torchkiln.workflows import fetching, settings
+from torchkiln.workflows.result import Result
+
+
+def run(flags: Mapping[str, Any], result: Result) -> None:
+    if "out" not in flags:
+        raise refusal("usage", "fetch needs a folder to fill.", "Name it with --out DIR.")
+    out, config = users_path(flags["out"], Path.cwd()), settings.load_config(flags, Path.cwd())
+    manifest = fetching.fetch(config, settings.workspace(), out, result).manifest
+    total = sum((out / name).stat().st_size for name in manifest.sha256)
+    result.outputs["folder"] = str(out)
+    result.details["serves"] = list(manifest.builds)
+    install = ["pip", "install", "--no-index", "--find-links", str(out / "torchkiln"), "torchkiln"]
+    result.tables = [
+        [("holds", f"{len(manifest.sha256)} files, {size(total)}")],
+        [("serves", build) for build in manifest.builds],
+        [
+            ("offline", f"under Python {minor(sys.version)}: {shlex.join(install)}"),
+            ("then", f"build with the same flags, and --offline {shlex.quote(str(out))}"),
+        ],
+    ]

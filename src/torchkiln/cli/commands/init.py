@@ -1,0 +1,17 @@
+"""`init`: makes the current folder a project."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torchkiln.workflows import project
+from torchkiln.workflows.result import Result
+
+
+def run(flags: Mapping[str, Any], result: Result) -> None:
+    is_new = project.init(Path.cwd())
+    result.details = {"created": [name for name in is_new if is_new[name]]}
+    result.tables = [
+        [("created" if new else "left alone", name) for name, new in is_new.items()],
+        [("next", "`invoke plan` shows what a build would do, and `nox -l` lists the wheels")],
+    ]

@@ -1,0 +1,54 @@
+"""What a tree's wheel will require, read without running its setup.py."""
+
+import ast
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from torchkiln.source.git import Repository
+
+_LIST = "install_requires"
+
+
+def requirements(git: Repository, commit: str) -> list[str]:
+    """Also those that setup.py adds only on some condition."""
+    lines: list[str] = []
+    # A file that does not parse is for the build to report.
+    with suppress(ValueError):
+        project = tomllib.loads((git.read(commit, "pyproject.toml") or b"").decode())
+        lines += project.get("project", {}).get("dependencies", [])
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(git.read(commit, "setup.py") or b"")):
+            lines += (text for value in _added_by(node) for text in _texts(value))
+    return [line for line in dict.fromkeys(lines) if _is_requirement(line)]
+
+
+def _added_by(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case (
+            ast.Assign(targets=[ast.Name(name)], value=value)
+            | ast.AugAssign(target=ast.Name(name), value=value)
+            | ast.AnnAssign(target=ast.Name(name), value=ast.expr() as value)
+            | ast.keyword(arg=str(name), value=value)
+            | ast.Call(func=ast.Attribute(ast.Name(name), "append" | "extend"), args=[value])
+        ) if name == _LIST:
+            return [value]
+    return []
+
+
+def _texts(value: ast.expr) -> Iterator[str]:
+    match value:
+        case ast.Constant(str(text)):
+            yield text
+        case ast.List(parts) | ast.Tuple(parts):
+            yield from (text for part in parts for text in _texts(part))
+
+
+def _is_requirement(line: str) -> bool:
+    try:
+        Requirement(line)
+    except InvalidRequirement:
+        return False
+    return True

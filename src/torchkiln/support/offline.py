@@ -1,0 +1,220 @@
+"""The offline folder. While `fetch` fills one, each download is also kept there; while a command
+reads one, each download comes from there.
+
+An entry's name says in words what it is, so a name that the folder lacks is its own message.
+"""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path, PurePath
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.results import Finding, error
+from torchkiln.model.workspace import Workspace
+from torchkiln.support import events, files, store
+from torchkiln.support.errors import Refusal, refusal
+
+MANIFEST = "torchkiln-offline.json"
+Shelf = Literal["sources", "conda", "packages", "downloads", "images", "torchkiln"]
+_Name = Annotated[str, StringConstraints(pattern=r"^[a-z]+/[^/\\]+$")]
+_REFETCH = "Where there is a network, run fetch with this build's flags and this folder as --out."
+
+
+class Entry(BaseModel):
+    files: list[_Name] = []
+    notes: dict[str, Any] = {}
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    # Of the machine that fetched: pip and conda chose what suits it.
+    platform: str = ""
+    glibc: str = ""
+    # What it was fetched for, in words, each with its builder.
+    builds: dict[str, str | None] = {}
+    entries: dict[str, Entry] = {}
+    sha256: dict[_Name, str] = {}
+
+
+class Folder:
+    def __init__(self, root: Path, manifest: Manifest, workspace: Workspace) -> None:
+        self.root = root
+        self.manifest = manifest
+        # What is wrong with each file that is not as it was fetched.
+        self._faults = _faults(root, manifest, workspace)
+
+    def find(self, name: str) -> Entry | None:
+        entry = self.manifest.entries.get(name)
+        return entry if entry and self._faults.keys().isdisjoint(entry.files) else None
+
+    def require(self, name: str) -> Entry:
+        if entry := self.find(name):
+            return entry
+        raise Refusal(self.lacks([name]))
+
+    def paths(self, entry: Entry) -> list[Path]:
+        return [self.root / name for name in entry.files]
+
+    def lacks(self, names: Iterable[str]) -> Finding:
+        message = f"The offline folder {self.root} lacks what this build needs."
+        fix = f"{_REFETCH} It was fetched for: {'; '.join(self.manifest.builds) or 'nothing yet'}."
+        return error("offline-incomplete", message, fix, dict.fromkeys(names))
+
+    def require_whole(self) -> None:
+        if self._faults:
+            raise refusal(
+                "offline-damaged",
+                f"The offline folder {self.root} is not as it was fetched.",
+                "Copy these files again. Or run fetch as before: it replaces what is damaged.",
+                (f"{name} {fault}" for name, fault in sorted(self._faults.items())),
+            )
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        """On the folder's own disk, so that what is kept from it need not be copied."""
+        return files.scratch(self.root / "scratch")
+
+    def keep(self, name: str, shelf: Shelf, paths: Sequence[Path], **notes: Any) -> Entry:
+        entry = Entry(files=[f"{shelf}/{path.name}" for path in paths], notes=notes)
+        for file, path in zip(entry.files, paths, strict=True):
+            self.manifest.sha256[file] = files.sha256(files.deliver(path, self.root / shelf))
+            self._faults.pop(file, None)
+        return self.record(name, entry)
+
+    def record(self, name: str, entry: Entry) -> Entry:
+        manifest = self.manifest
+        manifest.entries[name] = entry
+        unused = manifest.sha256.keys() - {f for e in manifest.entries.values() for f in e.files}
+        for file in unused:
+            del manifest.sha256[file]
+            self._faults.pop(file, None)
+        self.save()
+        for file in unused:
+            (self.root / file).unlink(missing_ok=True)
+        return entry
+
+    def save(self) -> None:
+        files.write_whole(self.root / MANIFEST, self.manifest.model_dump_json(indent=1))
+
+
+_read: ContextVar[Folder | None] = ContextVar("read", default=None)
+_filled: ContextVar[Folder | None] = ContextVar("filled", default=None)
+
+
+def being_read() -> Folder | None:
+    """The folder of --offline. With one, nothing may use the network."""
+    return _read.get()
+
+
+def being_filled() -> Folder | None:
+    return _filled.get()
+
+
+@contextmanager
+def reading(root: Path, workspace: Workspace) -> Iterator[Folder]:
+    """It writes nothing there."""
+    try:
+        manifest = _load(root)
+    except (OSError, ValidationError) as problem:
+        is_absent = isinstance(problem, FileNotFoundError | NotADirectoryError)
+        raise refusal(
+            "offline-incomplete" if is_absent else "offline-damaged",
+            f"{root} is no offline folder: it has no {'' if is_absent else 'readable '}{MANIFEST}.",
+            f"Name the folder that fetch filled, or copy that file again. {_REFETCH}",
+            [] if is_absent else str(problem).splitlines()[:3],
+        ) from None
+    folder = Folder(root, manifest, workspace)
+    folder.require_whole()
+    with _as(_read, folder), _pip_confined(root / "packages"):
+        yield folder
+
+
+@contextmanager
+def filling(root: Path, workspace: Workspace) -> Iterator[Folder]:
+    """What the folder holds already stays, so that it can serve several builds."""
+    with files.locked(root / MANIFEST):
+        try:
+            manifest = _load(root)
+        except (FileNotFoundError, ValidationError):
+            manifest = Manifest()
+        try:
+            with _as(_filled, Folder(root, manifest, workspace)) as folder:
+                yield folder
+        finally:
+            with suppress(OSError):
+                (root / "scratch").rmdir()
+
+
+def download(name: str, place: Path, make: Callable[[], store.Stored]) -> Path:
+    """One file, kept in the workspace at `place`. `make` gets it from the network."""
+    if source := being_read():
+        [path] = source.paths(source.require(name))
+        return store.once(place, lambda: store.Stored(files.deliver(path, place))).path
+    stored = store.once(place, make)
+    if (folder := being_filled()) and not folder.find(name):
+        # The store goes by size and time. What is kept here is read in full anyway.
+        if files.sha256(stored.path) != stored.sha256:
+            stored.path.unlink()
+            stored = store.once(place, make)
+        folder.keep(name, "downloads", [stored.path])
+    return stored.path
+
+
+def pip_variables(packages: PurePath) -> dict[str, str]:
+    # As a URL, since pip splits this list at spaces.
+    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": packages.as_uri(), "PIP_CONFIG_FILE": os.devnull}
+
+
+@contextmanager
+def _pip_confined(packages: Path) -> Iterator[None]:
+    users = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PIP_")}
+    ours = pip_variables(packages)
+    os.environ.update(ours)
+    try:
+        yield
+    finally:
+        for name in ours:
+            del os.environ[name]
+        os.environ.update(users)
+
+
+@contextmanager
+def _as(role: ContextVar[Folder | None], folder: Folder) -> Iterator[Folder]:
+    token = role.set(folder)
+    try:
+        yield folder
+    finally:
+        role.reset(token)
+
+
+def _load(root: Path) -> Manifest:
+    return Manifest.model_validate_json((root / MANIFEST).read_bytes())
+
+
+def _faults(root: Path, manifest: Manifest, workspace: Workspace) -> dict[str, str]:
+    """Gigabytes are hashed once: the workspace remembers the size and time of each good file."""
+    memory = workspace.stage("offline", fingerprint(root))
+    known, good, faults = set(), [], {}
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        known = set(json.loads(memory.read_text()))
+    names = sorted({name for entry in manifest.entries.values() for name in entry.files})
+    for number, name in enumerate(names):
+        events.progress("verifying", number, len(names))
+        path, wanted = root / name, manifest.sha256.get(name)
+        try:
+            mark = fingerprint(name, wanted, store.stamp(path))
+            if mark in known or files.sha256(path) == wanted:
+                good.append(mark)
+            else:
+                faults[name] = "is damaged"
+        except FileNotFoundError:
+            faults[name] = "is missing"
+        except OSError as problem:
+            faults[name] = f"cannot be read: {problem.strerror}"
+    files.write_whole(memory, json.dumps(good))
+    return faults

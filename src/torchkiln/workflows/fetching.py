@@ -1,0 +1,132 @@
+"""Fills an offline folder, and tells whether one will serve a build."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torchkiln.builders import wheelhouse
+from torchkiln.model.config import Config
+from torchkiln.model.facts import Facts
+from torchkiln.model.plan import Plan
+from torchkiln.model.results import Finding, warning
+from torchkiln.model.target import minor, numbers
+from torchkiln.model.workspace import Workspace
+from torchkiln.source import carried
+from torchkiln.source.assemble import assemble
+from torchkiln.support import events, files, offline
+from torchkiln.support.errors import Refusal, refusal
+from torchkiln.wheels.torch_wheel import reading_wheels
+from torchkiln.workflows import planning, project
+from torchkiln.workflows.delivery import require_writable
+from torchkiln.workflows.graft_route import GraftRoute
+from torchkiln.workflows.result import Result
+from torchkiln.workflows.supplies import Supplies
+
+
+@reading_wheels()
+def fetch(config: Config, workspace: Workspace, out: Path, result: Result) -> offline.Folder:
+    require_writable(out)
+    with offline.filling(out, workspace) as folder, _empty_beside(workspace) as empty:
+        facts = planning.plan(config, workspace, result, will_build=True)
+        _require_same_platform(folder, facts)
+        manifest, machine = folder.manifest, facts.machine
+        manifest.platform = machine.platform
+        manifest.glibc = max(manifest.glibc, machine.glibc, key=numbers)
+        compiles = any(plan.recipe for plan in result.plans)
+        commit = assemble(facts, config.source.skip_submodules) if compiles else None
+        for plan in result.plans:
+            supplies = Supplies(folder, config, facts, plan, commit)
+            with events.concerning(plan.target.name):
+                if not plan.recipe:
+                    GraftRoute(facts, plan, will_smoke=True).check()
+                for need in supplies.needs(will_smoke=True):
+                    need.gather(empty)
+                    folder.record(need.name, folder.find(need.name) or offline.Entry())
+                supplies.clean_room(empty)
+            manifest.builds[_described(facts, plan)] = plan.recipe.builder if plan.recipe else None
+        _gather_torchkiln(folder, empty)
+        folder.save()
+        # What another build's fetch left may be damaged too.
+        folder.require_whole()
+    return folder
+
+
+def as_fetched(config: Config, folder: offline.Folder) -> Config:
+    """`auto` takes the builder that the folder has, whichever others this machine offers."""
+    builders = set(filter(None, folder.manifest.builds.values()))
+    if config.build.builder != "auto" or config.build.image or len(builders) != 1:
+        return config
+    build = config.build.model_copy(update={"builder": builders.pop()})
+    return config.model_copy(update={"build": build})
+
+
+@reading_wheels()
+def require_enough(
+    folder: offline.Folder, config: Config, workspace: Workspace, will_smoke: bool, result: Result
+) -> None:
+    facts, plans = planning.plan(config, workspace, result), result.plans
+    _require_same_platform(folder, facts)
+    lacking: list[str] = []
+    others: list[Finding] = []
+    commit, source = None, facts.source
+    if any(plan.recipe for plan in plans):
+        try:
+            if not source.mirror:
+                folder.require(carried.name_of(source.url, source.ref))
+            commit = assemble(facts, config.source.skip_submodules)
+        except Refusal as problem:
+            for finding in problem.findings:
+                lacking += finding.evidence if finding.id == "offline-incomplete" else ()
+                others += [finding] * (finding.id != "offline-incomplete")
+    for plan in plans:
+        # What a wheel will require is not known without its source.
+        needs = Supplies(folder, config, facts, plan, commit).needs(
+            will_smoke and bool(commit or not plan.recipe)
+        )
+        lacking += [need.name for need in needs if not folder.find(need.name)]
+    if lacking or others:
+        raise Refusal(*[folder.lacks(lacking)] * bool(lacking), *others)
+    if numbers(facts.machine.glibc) < numbers(folder.manifest.glibc):
+        events.report(
+            warning(
+                "offline-other-system",
+                f"The offline folder was fetched on a system with glibc {folder.manifest.glibc}, "
+                f"and this one has {facts.machine.glibc}: some of its packages may not run here.",
+                "If one does not, fetch on a system like this one, or in a container of it.",
+            )
+        )
+
+
+def _require_same_platform(folder: offline.Folder, facts: Facts) -> None:
+    theirs, ours = folder.manifest.platform, facts.machine.platform
+    if theirs not in ("", ours):
+        message = f"The offline folder {folder.root} was fetched on {theirs}, and this is {ours}."
+        fix = "Fetch into a new folder, on the platform that is to build."
+        raise refusal("offline-other-system", message, fix)
+
+
+def _described(facts: Facts, plan: Plan) -> str:
+    way = f"--builder {plan.recipe.builder}" if plan.recipe else "a graft"
+    return f"{carried.name_of(facts.source.url, facts.source.ref)}, {plan.target.name}, {way}"
+
+
+@contextmanager
+def _empty_beside(workspace: Workspace) -> Iterator[Workspace]:
+    with files.scratch(workspace.scratch) as scratch:
+        empty = Workspace(scratch)
+        workspace.conda_cache.mkdir(parents=True, exist_ok=True)
+        empty.conda_cache.parent.mkdir()
+        empty.conda_cache.symlink_to(workspace.conda_cache)
+        yield empty
+
+
+def _gather_torchkiln(folder: offline.Folder, empty: Workspace) -> None:
+    name = f"torchkiln and its dependencies for Python {minor(sys.version)}"
+    wheel = project.own_wheel(empty.root)
+    is_current = folder.manifest.sha256.get(f"torchkiln/{wheel.name}") == files.sha256(wheel)
+    if not (is_current and folder.find(name)):
+        python = Path(sys.executable)
+        wheelhouse.gather(
+            folder, name, lambda wheels: wheelhouse.run_pip(python, [wheel], wheels), "torchkiln"
+        )
