@@ -126,7 +126,7 @@ async def _download(
 ) -> offline.Entry:
     from rattler.package_streaming import download_to_path
 
-    client, paths = _client(), []
+    client, paths = _client(), list[Path]()
     with folder.scratch() as scratch:
         for record in records:
             events.progress("download", len(paths), len(records))
