@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 
 from torchkiln.model.workspace import Workspace
@@ -25,6 +24,8 @@ class Lot:
     # What its removal frees.
     bytes: int
     cost: str
+    # What a build's compile has taken.
+    seconds: float | None
     is_removed: bool
 
 
@@ -35,11 +36,12 @@ def clean(workspace: Workspace, also: Sequence[str], is_dry: bool) -> list[Lot]:
         lots = [
             (part.name, part.paths(workspace), part.cost) for part in PARTS if part.name != "trees"
         ]
-        lots += [(build.id, [build.path], compile_cost(build)) for build in builds]
+        lots += [(build.id, [build.path], "its compile") for build in builds]
+        spent = {build.id: build.seconds for build in builds}
         lots.sort(key=lambda lot: lot[0] not in names)
         seen: Counter[tuple[int, int, int, int]] = Counter()
         report = [
-            Lot(name, inventory.freed_by(paths, seen), cost, name in names)
+            Lot(name, inventory.freed_by(paths, seen), cost, spent.get(name), name in names)
             for name, paths, cost in lots
             if paths
         ]
@@ -53,12 +55,6 @@ def clean(workspace: Workspace, also: Sequence[str], is_dry: bool) -> list[Lot]:
                     events.step("clean", name)
                     _remove(paths)
     return report
-
-
-def compile_cost(build: Build) -> str:
-    if not build.seconds:
-        return "its compile so far"
-    return f"a compile that took {timedelta(seconds=round(build.seconds))}"
 
 
 def _chosen(also: Sequence[str], builds: Sequence[Build]) -> set[str]:

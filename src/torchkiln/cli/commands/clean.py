@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from torchkiln.cli.console import size
+from torchkiln.cli.console import duration, size
 from torchkiln.workflows import cleaning, settings
 from torchkiln.workflows.result import Result
 
@@ -18,10 +18,14 @@ def run(flags: Mapping[str, Any], result: Result) -> None:
     result.details = {"dry": is_dry, "freed": freed, "parts": list(map(asdict, lots))}
     verb = "would remove" if is_dry else "removed"
     result.tables = [
-        [(verb, f"{lot.name}: {size(lot.bytes)}, and costs {lot.cost}") for lot in removed],
+        [(verb, f"{lot.name}: {size(lot.bytes)}, and costs {_cost(lot)}") for lot in removed],
         [
-            ("kept", f"--also {lot.name} frees {size(lot.bytes)}, and costs {lot.cost}")
+            ("kept", f"--also {lot.name} frees {size(lot.bytes)}, and costs {_cost(lot)}")
             for lot in kept
         ],
         [("would free" if is_dry else "freed", size(freed))],
     ]
+
+
+def _cost(lot: cleaning.Lot) -> str:
+    return f"{lot.cost}, which took {duration(lot.seconds)}" if lot.seconds else lot.cost

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from datetime import timedelta
 from typing import Any
 
-from torchkiln.cli.console import size
+from torchkiln.cli.console import duration, size
 from torchkiln.workflows import inventory, planning, presence, settings
 from torchkiln.workflows.result import Result
 
@@ -34,6 +33,6 @@ def run(flags: Mapping[str, Any], result: Result) -> None:
 
 def _described(build: inventory.Build) -> str:
     stage = f"{build.stage} at {build.progress}" if build.progress else build.stage
-    spent = f"{timedelta(seconds=round(build.seconds))} spent"
+    spent = f"{duration(build.seconds)} spent"
     parts = [stage, spent, size(build.bytes), f"last used {build.last_used}"]
     return f"{build.version or 'no version yet'}: {', '.join(parts)}"
