@@ -23,6 +23,7 @@ pytestmark = pytest.mark.needs("c++", "unzip", "unshare")
 TOKEN = "hunter2hunter2"
 SITE = "https://git.invalid/"
 CPU = ["--commit", "v1.13.1", "--python", "3.9", "--cuda", "cpu"]
+PROGRAM = Path(sys.executable).with_name("torchkiln")
 READ_ONLY = 'mount --bind -o ro "$0" "$0" && exec "$@"'
 
 
@@ -39,7 +40,7 @@ def cut_off(folder, *argv):
     return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 
-def offline(folder, *args, program=Path(sys.executable).with_name("torchkiln")):
+def offline(folder, *args, program=PROGRAM):
     done = cut_off(folder, program, *args, "--offline", folder, "--json")
     assert done.stdout, done.stderr
     return Run(done.returncode, json.loads(done.stdout), done.stderr)
