@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from torchkiln.builders import toolchain
-from torchkiln.catalog import gpus
+from torchkiln.builders import toolchain, visual_studio
+from torchkiln.catalog import gpus, windows
 from torchkiln.formats import elf
 from torchkiln.model.arch import Arch
 from torchkiln.model.facts import Compiler, Machine, Toolkit
@@ -22,6 +22,7 @@ _SYSTEM_HEADERS = ("/usr/include", f"/usr/include/{platform.machine()}-linux-gnu
 _LIBRARY_VARIABLES = re.compile(r"(CUDNN|NCCL)_(LIB_DIR|LIBRARY|ROOT(_DIR)?)|MAGMA_HOME")
 _NVIDIA_LIBRARIES = ("libcudart.so", "libcublas.so", "libcudnn.so", "libnccl.so", "libmagma.so")
 _TEGRA_RELEASE = Path("/etc/nv_tegra_release")
+_SWAPS = Path("/proc/swaps")
 _BOARD = Path("/proc/device-tree/model")
 _SHARED_LIBRARY = re.compile(r"\.(so|dylib$|dll$)", re.IGNORECASE)
 _GCC_MAJORS = range(20, 4, -1)
@@ -72,7 +73,7 @@ def survey(cuda_home: Path | None, env: Mapping[str, str]) -> Machine:
         cores=len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1,
         memory=_memory(),
         gpus=cards,
-        compilers=_compilers(env),
+        compilers=() if psutil.WINDOWS else _compilers(env),
         toolkits=toolkits,
         tool_folders=(str(Path(git).parent),) if git else (),
         network_env={k: v for k, v in os.environ.items() if _NETWORK_VARIABLES.fullmatch(k)},
@@ -80,6 +81,10 @@ def survey(cuda_home: Path | None, env: Mapping[str, str]) -> Machine:
         driver=_driver() if cards and not l4t else None,
         l4t=l4t,
         foreign_libraries=_foreign_libraries(toolkits, env),
+        swap=_swap(),
+        macos=platform.mac_ver()[0] or None,
+        toolsets=visual_studio.toolsets() if psutil.WINDOWS else (),
+        nvtx=_nvtx(env) if psutil.WINDOWS else None,
     )
 
 
@@ -103,8 +108,26 @@ def _memory() -> int:
     return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
 
 
+def _swap() -> int:
+    rows = [line.split() for line in _text(_SWAPS).splitlines()[1:]]
+    return sum(int(row[2]) << 10 for row in rows if not row[0].startswith("/dev/zram"))
+
+
+def _installed(name: str) -> Path:
+    """Where NVIDIA's installer for Windows puts something."""
+    return Path(os.environ["PROGRAMFILES"], windows.folder(name))
+
+
+def _nvtx(env: Mapping[str, str]) -> Path | None:
+    named = env.get("NVTOOLSEXT_PATH") or os.environ.get("NVTOOLSEXT_PATH")
+    home = Path(named) if named else _installed("nvtx")
+    return home if any(home.glob("lib/x64/nvToolsExt*.lib")) else None
+
+
 def _compilers(env: Mapping[str, str]) -> tuple[Compiler, ...]:
     pairs = [("cc", "c++"), *((f"gcc-{major}", f"g++-{major}") for major in _GCC_MAJORS)]
+    if psutil.MACOS:
+        pairs = [("clang", "clang++")]
     if "CXX" in env:
         pairs = [(re.sub(r"clang\+\+", "clang", env["CXX"]).replace("g++", "gcc"), env["CXX"])]
     compilers = []
@@ -121,7 +144,11 @@ def _toolkit_homes(cuda_home: Path | None) -> list[Path]:
     if cuda_home:
         return [cuda_home]
     homes = [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if name in os.environ]
-    homes += sorted(Path("/usr/local").glob("cuda*"))
+    if psutil.WINDOWS:
+        homes += [Path(text) for name, text in os.environ.items() if "CUDA_PATH_V" in name]
+        homes += sorted(_installed("toolkits").glob("v*"))
+    else:
+        homes += sorted(Path("/usr/local").glob("cuda*"))
     if nvcc := shutil.which("nvcc"):
         homes.append(Path(nvcc).resolve().parent.parent)
     return list(dict.fromkeys(home.resolve() for home in homes))
@@ -134,8 +161,8 @@ def _toolkit(home: Path, env: Mapping[str, str]) -> Toolkit | None:
     if not version:
         return None
     listing = process.run([nvcc, "--list-gpu-code"], timeout=_PROBE_SECONDS)
-    header = home / "include" / "crt" / "host_config.h"
-    limit = header.exists() and re.search(rb"gcc versions later than (\d+)", header.read_bytes())
+    header = _text(home / "include" / "crt" / "host_config.h")
+    limit = re.search(r"gcc versions later than (\d+)", header)
     named = [Path(env[name]) for name in ("CUDNN_INCLUDE_DIR",) if name in env]
     named += [
         Path(env[name], "include") for name in ("CUDNN_ROOT", "CUDNN_ROOT_DIR") if name in env
@@ -149,7 +176,17 @@ def _toolkit(home: Path, env: Mapping[str, str]) -> Toolkit | None:
         max_gcc=int(limit[1]) if limit else None,
         has_cudnn=any(name.startswith("CUDNN_") for name in env) or bool(cudnn),
         cudnn_version=_cudnn_version(cudnn) if cudnn else None,
+        msvc=_accepted_msvc(header),
     )
+
+
+def _accepted_msvc(header: str) -> str | None:
+    """Toolset 14.NN has the _MSC_VER 19NN."""
+    found = re.search(r"_MSC_VER < (\d+) \|\| _MSC_VER (>=?) (\d+)", header)
+    if not found:
+        return None
+    oldest, newest = (f"{int(n) // 100 - 5}.{int(n) % 100}" for n in (found[1], found[3]))
+    return f">={oldest},{'<' if found[2] == '>=' else '<='}{newest}"
 
 
 def _cudnn_version(headers: Path) -> str | None:
@@ -159,6 +196,8 @@ def _cudnn_version(headers: Path) -> str | None:
 
 
 def system_library_folders() -> list[Path]:
+    if not psutil.LINUX:
+        return []
     lines: list[str] = []
     process.run([shutil.which("ldconfig") or "/sbin/ldconfig", "-p"], on_line=lines.append)
     return toolchain.cached_folders(lines)

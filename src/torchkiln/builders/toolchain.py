@@ -18,8 +18,11 @@ def try_toolchain(
 ) -> None:
     """Compiles a line in `folder`, since a toolchain that is present may still not work."""
     env = recipe.env
-    cxx = env.get("CXX", "c++")
-    flags = _words(env.get("CXXFLAGS", "")) + _words(env.get("LDFLAGS", ""))
+    if recipe.toolset:
+        cxx, flags = str(recipe.toolset.compiler), ["/nologo", "/EHsc"]
+    else:
+        cxx = env.get("CXX", "c++")
+        flags = _words(env.get("CXXFLAGS", "")) + _words(env.get("LDFLAGS", ""))
     trials = {"trial.cpp": ([cxx, *flags], "#include <string>\nint main() {}")}
     if plan.target.has_cuda:
         nvcc = [env["CUDACXX"], "-ccbin", env.get("CUDAHOSTCXX", cxx), "-c"]

@@ -19,6 +19,10 @@ from torchkiln.workflows.diagnosis import with_causes
 from torchkiln.workflows.result import Result
 
 INTERRUPTED = 130
+if sys.platform == "win32":
+    _HANG_UP = signal.SIGBREAK
+else:
+    _HANG_UP = signal.SIGHUP
 # Set inside git's hooks, where they would point our git at the user's repository.
 _GIT_VARIABLES = ("DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_DIR")
 
@@ -83,7 +87,7 @@ def _signals_interrupt() -> Iterator[None]:
     """A CI job's SIGTERM, or a closed terminal, ends the compilers as Ctrl-C does."""
     is_main = threading.current_thread() is threading.main_thread()
     # nohup has set SIGHUP to be ignored, and that must hold.
-    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    numbers = [n for n in (signal.SIGTERM, _HANG_UP) if signal.getsignal(n) == signal.SIG_DFL]
     for number in numbers if is_main else []:
         signal.signal(number, signal.default_int_handler)
     try:

@@ -69,10 +69,10 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
         **cache.variables(config, seen),
     }
     if "USE_MKL" in features:
-        surroundings["CMAKE_INCLUDE_PATH"] = f"{seen.mkl}/include"
-        surroundings["CMAKE_LIBRARY_PATH"] = f"{seen.mkl}/lib"
+        surroundings["CMAKE_INCLUDE_PATH"] = str(seen.mkl / "include")
+        surroundings["CMAKE_LIBRARY_PATH"] = str(seen.mkl / "lib")
         # MKL's headers name libraries to the linker, which looks for them there.
-        surroundings |= {"LIB": f"{seen.mkl}/lib"} if is_windows else {}
+        surroundings |= {"LIB": str(seen.mkl / "lib")} if is_windows else {}
     # A setting replaces ours, but for a search path: without ours, cuDNN or MKL would be lost.
     surroundings = {
         name: separator.join([*settings[name].split(";"), text]) if name in settings else text

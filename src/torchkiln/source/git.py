@@ -45,7 +45,7 @@ def call(cwd: Path, args: list[str], env: Mapping[str, str], stdin: bytes = b"")
         feed.write(stdin)
         feed.seek(0)
         code, out, errors = git.Git(cwd).execute(
-            ["git", *args],
+            ["git", "-c", "core.longpaths=true", *args],
             istream=feed,
             env=env,
             with_extended_output=True,
@@ -68,7 +68,7 @@ class Repository:
         """Creates it, and clears what a killed git left. Call this while holding its lock."""
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
             for leftover in self.git_dir.glob(pattern):
-                leftover.unlink()
+                files.remove(leftover)
         attributes = self.git_dir / "info" / "attributes"
         if not attributes.exists():
             self.git_dir.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ class Repository:
 
     def borrow_from(self, other: Path) -> None:
         """Makes another repository's objects visible here without copying them."""
-        self._add_lines("objects/info/alternates", [str(other / "objects")])
+        self._add_lines("objects/info/alternates", [(other / "objects").as_posix()])
         if (other / "shallow").exists():
             self._add_lines("shallow", (other / "shallow").read_text().split())
 
@@ -96,7 +96,8 @@ class Repository:
     def ask(self, *args: str, stdin: bytes = b"") -> Answer:
         env = {
             "GIT_DIR": str(self.git_dir),
-            "GIT_CONFIG_GLOBAL": os.devnull,
+            # Git for Windows knows this name too, and not in every version the system's own.
+            "GIT_CONFIG_GLOBAL": "/dev/null",
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_CONFIG_COUNT": "0",
             **_FIXED_IDENTITY,

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import shutil
+import stat
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +17,7 @@ from filelock import FileLock, Timeout
 from torchkiln.support import events
 
 _OPEN_FILES = Path("/proc/self/fd")
+_ANY_LENGTH = "\\\\?\\"
 
 
 def read_text(path: Path) -> str:
@@ -54,8 +57,10 @@ class Draft:
     def __exit__(
         self, kind: object, problem: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._hidden.unlink(missing_ok=True)
-        self.file.close()
+        try:
+            self.file.close()
+        finally:
+            self._hidden.unlink(missing_ok=True)
 
     def publish(self, name: str) -> Path:
         self.file.flush()
@@ -63,6 +68,8 @@ class Draft:
             # Only linkat follows the link in /proc, and only a dir_fd makes Python call it.
             descriptor = self.file.fileno()
             os.link(_OPEN_FILES / str(descriptor), self._hidden, src_dir_fd=descriptor)
+        # Windows renames no file that is open.
+        self.file.close()
         return self._hidden.replace(self._hidden.with_name(name))
 
 
@@ -89,10 +96,23 @@ def deliver(file: Path, folder: Path) -> Path:
 
 
 def remove(path: Path) -> None:
+    if sys.platform == "win32":
+        path = _made_deletable(path)
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def _made_deletable(path: Path) -> Path:
+    """Windows deletes no read-only file, as git's are, and without this prefix no long path."""
+    whole = os.path.abspath(path)  # noqa: PTH100 (resolve would follow a link)
+    if not whole.startswith(_ANY_LENGTH):
+        whole = _ANY_LENGTH + (f"UNC{whole[1:]}" if whole.startswith("\\\\") else whole)
+    for each in (Path(whole), *Path(whole).rglob("*")):
+        if each.is_file() and not os.access(each, os.W_OK):
+            each.chmod(stat.S_IWRITE)
+    return Path(whole)
 
 
 def _lock_for(path: Path) -> FileLock:
@@ -131,5 +151,7 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 
 def _discard(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    Path(_lock_for(folder).lock_file).unlink(missing_ok=True)
+    shutil.rmtree(_made_deletable(folder) if sys.platform == "win32" else folder, True)
+    # Windows deletes no open file; there the lock removes its own when it is released.
+    with suppress(FileNotFoundError, PermissionError):
+        Path(_lock_for(folder).lock_file).unlink()

@@ -1,13 +1,16 @@
 """The one process runner: argument lists, streamed output, and no process left behind."""
 
 import os
+import re
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +18,19 @@ import psutil
 
 from torchkiln.support.secrets import masker
 
+if sys.platform == "win32":
+    from torchkiln.support import windows_job
+
+    _CREATION_FLAGS = windows_job.CREATION_FLAGS
+else:
+    _CREATION_FLAGS = 0
+
+# Without these, next to nothing starts on Windows.
+_OF_WINDOWS = re.compile(
+    r"SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|OS|TE?MP|USER(NAME|PROFILE)|(LOCAL)?APPDATA"
+    r"|ALLUSERSPROFILE|(COMMON)?PROGRAM(FILES.*|DATA|W6432)|PROCESSOR_\w+|NUMBER_OF_PROCESSORS"
+)
+_WINDOWS_PATH = ("System32", "", "System32/Wbem", "System32/WindowsPowerShell/v1.0")
 _TAIL_LINES = 200
 _LONGEST_LINE = 1 << 16
 _GRACE_SECONDS = 5
@@ -36,6 +52,20 @@ class Outcome:
     @property
     def text(self) -> str:
         return "\n".join(self.tail)
+
+
+def system_env() -> dict[str, str]:
+    """The variables that the system itself needs in any process."""
+    if sys.platform != "win32":
+        return {}
+    path = ";".join(str(Path(os.environ["SYSTEMROOT"], folder)) for folder in _WINDOWS_PATH)
+    return {k: v for k, v in os.environ.items() if _OF_WINDOWS.fullmatch(k)} | {"PATH": path}
+
+
+def in_shell(line: str) -> Sequence[str]:
+    """What `run` takes for a line of the system's shell."""
+    # cmd has its own rules for quotes, so its command line must not be made from a list.
+    return f'cmd /d /s /c "{line}"' if sys.platform == "win32" else ["sh", "-c", line]
 
 
 def run(
@@ -62,15 +92,21 @@ def run(
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
+                creationflags=_CREATION_FLAGS,
             )
-        except (FileNotFoundError, PermissionError) as problem:
+        except OSError as problem:
             return Outcome(_NOT_RUNNABLE, (str(problem),))
         cleanup.enter_context(child)
-        cleanup.callback(lambda: _end(_members(child.pid) if child.returncode is None else []))
+        if sys.platform == "win32":
+            cleanup.callback(child.kill)
+            end_all = cleanup.enter_context(windows_job.holding(child.pid))
+        else:
+            end_all = partial(_end_session, child.pid)
+        cleanup.callback(lambda: end_all() if child.returncode is None else None)
         if record:
             record.write_text(str(child.pid))
         if timeout:
-            timer = threading.Timer(timeout, lambda: _end(_members(child.pid)))
+            timer = threading.Timer(timeout, end_all)
             timer.start()
             cleanup.callback(timer.cancel)
         assert child.stdout
@@ -97,7 +133,8 @@ def transcribe(
 
 def end_recorded(record: Path, folder: Path) -> int:
     """Ends what a dead run left running in `folder`, and says how many processes that was."""
-    if not record.exists() or not record.read_text():
+    # On Windows its job has ended them.
+    if sys.platform == "win32" or not record.exists() or not record.read_text():
         return 0
     orphans = []
     for process in _members(int(record.read_text())):
@@ -107,6 +144,10 @@ def end_recorded(record: Path, folder: Path) -> int:
                 orphans.append(process)
     _end(orphans)
     return len(orphans) and len(orphans) + end_recorded(record, folder)
+
+
+def _end_session(session: int) -> None:
+    _end(_members(session))
 
 
 def _members(session: int) -> list[psutil.Process]:
