@@ -196,9 +196,7 @@ def test_the_oddities_of_official_wheels_do_not_fail_them(inspect, tmp_path):
 
     mac = torch_wheel(tmp_path, {}, tag="cp39-cp39-macosx_11_0_x86_64")
     run = inspect(renamed(mac, "cp39-macosx_11_0_x86_64", "none-macosx_11_0_arm64")).ok
-    assert (run.body["platform"], run.ids("warning")) == ("macos-arm64", ["binaries-unread"])
-    windows = torch_wheel(tmp_path, {}, "11.7", tag="cp39-cp39-win_amd64")
-    inspect(windows, "V100").refused("not-supported")
+    assert (run.body["platform"], run.ids("warning")) == ("macos-arm64", [])
 
 
 def test_record_tags_and_versions_must_agree(inspect, tmp_path):

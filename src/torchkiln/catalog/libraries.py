@@ -1,8 +1,10 @@
 """Shared libraries: whose they are, and what they open behind the loader's back."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from delvewheel._dll_list import ignore_names_x64
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -11,12 +13,14 @@ from torchkiln.model.target import numbers
 
 # Official wheels and auditwheel put a hash in the name of a copy; some have been hashed twice.
 _HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=[.-])")
+_ENDING = re.compile(r"\.so.*|(\.\d+)*\.dylib$|\.dll$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Opened:
     required: list[list[str]]
     optional: list[str]
+    wanted: list[str]
     aliases: dict[str, list[str]]
     leave: list[str]
 
@@ -40,6 +44,30 @@ class Feature:
     without: str
 
 
+def is_named(name: str, patterns: Iterable[str]) -> bool:
+    """On Windows, the case of a name does not count."""
+    if name.lower().endswith((".dll", ".pyd", ".exe")):
+        return matches(name.lower(), map(str.lower, patterns))
+    return matches(name, patterns)
+
+
+def is_library(name: str) -> bool:
+    return bool(_ENDING.search(name))
+
+
+def stem(name: str) -> str:
+    return _ENDING.sub("", name)
+
+
+def is_windows_baseline(name: str) -> bool:
+    name = name.lower()
+    return name in ignore_names_x64 or matches(name, load("libraries")["windows-baseline"])
+
+
+def is_macos_baseline(install_name: str) -> bool:
+    return matches(install_name, load("libraries")["macos-baseline"])
+
+
 def components() -> list[Component]:
     return [
         Component(
@@ -54,7 +82,7 @@ def components() -> list[Component]:
 
 
 def component_of(name: str) -> Component | None:
-    return next((each for each in components() if matches(name, each.names)), None)
+    return next((each for each in components() if is_named(name, each.names)), None)
 
 
 def features(torch: str, cuda: str) -> list[Feature]:
@@ -78,8 +106,8 @@ def without_hash(name: str) -> str:
 def is_own(path: str) -> bool:
     """Whether a binary in a wheel is PyTorch's: a module, a program, or one of its libraries."""
     name = path.rpartition("/")[2]
-    is_library = name.startswith("lib") or is_nvidia(name)
-    return not is_library or is_program(path) or matches(name, load("libraries")["own"])
+    is_shared = is_named(name, ["lib*", "*.dll"]) or is_nvidia(name)
+    return not is_shared or is_program(path) or is_named(name, load("libraries")["own"])
 
 
 def is_program(path: str) -> bool:
@@ -87,24 +115,25 @@ def is_program(path: str) -> bool:
 
 
 def is_driver(name: str) -> bool:
-    return matches(name, load("libraries")["driver"])
+    return is_named(name, load("libraries")["driver"])
 
 
 def is_openmp(name: str) -> bool:
-    return matches(name, load("libraries")["openmp"])
+    return is_named(name, load("libraries")["openmp"])
 
 
 def is_lazy(name: str) -> bool:
-    return matches(name, load("libraries")["lazy"])
+    return is_named(name, load("libraries")["lazy"])
 
 
 def is_nvidia(name: str) -> bool:
-    return any(matches(name, row["names"]) for row in load("libraries")["nvidia"])
+    names = [pattern for row in load("libraries")["nvidia"] for pattern in row["names"]]
+    return is_named(name, [*names, *load("libraries")["nvidia-dlls"]])
 
 
 def pip_folders(name: str, cuda: str) -> list[str]:
     """Where, below site-packages, NVIDIA's wheels may install this library."""
-    rows = [row for row in load("libraries")["nvidia"] if matches(name, row["names"])]
+    rows = [row for row in load("libraries")["nvidia"] if is_named(name, row["names"])]
     return [folder for row in rows for folder in _folders(row, cuda)]
 
 
@@ -125,8 +154,14 @@ def installs(requirement: Requirement, name: str, cuda: str) -> bool:
         package in (row["package"], f"{row['package']}-cu{major}")
         or (package == "cuda-toolkit" and bool({row.get("toolkit"), "all"} & requirement.extras))
         for row in load("libraries")["nvidia"]
-        if matches(name, row["names"])
+        if is_named(name, row["names"])
     )
+
+
+def supplies(requirement: Requirement, name: str) -> bool:
+    """Whether a requirement that is not NVIDIA's puts a library where torch looks."""
+    package = canonicalize_name(requirement.name)
+    return is_named(name, load("libraries")["supplied"].get(package, []))
 
 
 def is_nvidia_package(name: str) -> bool:
@@ -138,9 +173,10 @@ def opened_by(name: str) -> list[Opened]:
         Opened(
             row.get("required", []),
             row.get("optional", []),
+            row.get("wanted", []),
             row.get("aliases", {}),
             row.get("leave", []),
         )
         for row in load("libraries")["opened"]
-        if matches(name, row["by"])
+        if is_named(name, row["by"])
     ]

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 CHUNK = 1 << 20
+HEAD_SIZE = 64
+_LARGEST_TABLE = 128 << 20
 
 # Takes an offset and a size. Gives fewer bytes only at the end.
 ReadAt = Callable[[int, int], bytes]
@@ -20,6 +22,9 @@ class Content(Protocol):
     @property
     def size(self) -> int: ...
 
+    def head(self) -> bytes:
+        """The first bytes, at little cost."""
+
     def chunks(self) -> Iterator[bytes]: ...
 
     def reader(self) -> AbstractContextManager[ReadAt]: ...
@@ -32,6 +37,10 @@ class File:
     @property
     def size(self) -> int:
         return self.path.stat().st_size
+
+    def head(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(HEAD_SIZE)
 
     def chunks(self) -> Iterator[bytes]:
         with self.path.open("rb", buffering=0) as file:
@@ -48,6 +57,21 @@ class File:
                 return file.read(max(0, min(size, end - offset)))
 
             yield read
+
+
+class Span(NamedTuple):
+    """A named part of a file, such as a section."""
+
+    name: str
+    offset: int
+    size: int
+
+
+def exactly(read: ReadAt, offset: int, size: int) -> bytes:
+    data = read(offset, size) if size <= _LARGEST_TABLE else b""
+    if len(data) != size:
+        raise FormatError(f"it is cut off or damaged: {size} bytes at {offset} cannot be read")
+    return data
 
 
 class Edit(NamedTuple):

@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from torchkiln.formats.content import FormatError, ReadAt
+from torchkiln.formats.content import FormatError, ReadAt, exactly
 
 MAGIC = b"\x7fELF"
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_GNU_STACK = 1, 2, 3, 4, 6, 0x6474E551
@@ -21,7 +21,6 @@ _VERSION_FILE = struct.Struct("<HHIII")
 _VERSION_NAME = struct.Struct("<IHHII")
 # A note's sizes of name and contents, its kind, and its name.
 _BUILD_ID = re.compile(rb"\x04\0\0\0(.)\0\0\0\x03\0\0\0GNU\0", re.DOTALL)
-_LARGEST_TABLE = 128 << 20
 _CPUS = {3: "i686", 21: "ppc64", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv"}
 
 
@@ -85,6 +84,10 @@ class Elf:
 
     def segment(self, kind: int) -> Segment | None:
         return _first(self.segments, kind)
+
+    def fits_pages(self, size: int) -> bool:
+        loads = [segment for segment in self.segments if segment.kind == PT_LOAD]
+        return all(s.align >= size and (s.address - s.offset) % size == 0 for s in loads)
 
     @property
     def dynamic_at(self) -> int:
@@ -179,13 +182,6 @@ def read_sections(read: ReadAt) -> list[tuple[str, Section]]:
         read, sections[header.names_section].offset, sections[header.names_section].size
     )
     return [(_string(names, section.name), section) for section in sections]
-
-
-def exactly(read: ReadAt, offset: int, size: int) -> bytes:
-    data = read(offset, size) if size <= _LARGEST_TABLE else b""
-    if len(data) != size:
-        raise FormatError(f"it is cut off or damaged: {size} bytes at {offset} cannot be read")
-    return data
 
 
 def _header(read: ReadAt) -> Header:

@@ -7,7 +7,7 @@ place goes into one new segment at the end.
 import re
 from collections.abc import Sequence
 
-from torchkiln.formats.content import Content, Edit, edited
+from torchkiln.formats.content import Content, Edit, edited, exactly
 from torchkiln.formats.elf import (
     DT_NEEDED,
     DT_RPATH,
@@ -28,7 +28,6 @@ from torchkiln.formats.elf import (
     SEGMENT,
     Elf,
     Segment,
-    exactly,
     read_sections,
 )
 

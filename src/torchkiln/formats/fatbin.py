@@ -1,13 +1,16 @@
-"""Lists the GPU code in an ELF file, from the headers of its fat binaries alone."""
+"""Lists the GPU code in a binary, from the headers of its fat binaries alone."""
 
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from torchkiln.formats.content import FormatError, ReadAt
-from torchkiln.formats.elf import exactly, read_sections
+from torchkiln.formats.content import FormatError, ReadAt, Span, exactly
+from torchkiln.formats.elf import read_sections
 
 # Finished code, and relocatable code. cuobjdump lists only the first unless told otherwise.
 SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+# The same in PE, where a name has eight letters, and in Mach-O.
+_OTHER_SECTIONS = (".nv_fatb", "__nv_rel", "__nv_fatbin", "__nv_relfatbin")
 _MAGIC = 0xBA55ED50
 # Magic, version, header size, size of the entries.
 _CONTAINER = struct.Struct("<IHHQ")
@@ -32,9 +35,17 @@ Container = tuple[Code, ...]
 
 
 def containers(read: ReadAt, sections: tuple[str, ...] = SECTIONS) -> list[Container]:
+    """Of an ELF file."""
+    spans = [Span(name, section.offset, section.size) for name, section in read_sections(read)]
+    return containers_in(read, spans, sections)
+
+
+def containers_in(
+    read: ReadAt, spans: Iterable[Span], sections: tuple[str, ...] = _OTHER_SECTIONS
+) -> list[Container]:
     found = []
-    for name, section in read_sections(read):
-        at, end = section.offset, section.offset + section.size
+    for name, start, length in spans:
+        at, end = start, start + length
         while name in sections and at + _CONTAINER.size <= end:
             magic, _, header_size, size = _CONTAINER.unpack(exactly(read, at, _CONTAINER.size))
             if magic == 0:

@@ -115,18 +115,25 @@ class Wheel:
 
     def verify(self, member: Member, interest: int | None = None) -> None:
         """Checks a member against RECORD. Old official wheels leave some files out of it."""
-        if contradicts(self.record.get(member.info.filename, ""), member.scan(interest)):
+        is_listed = member.info.filename in self.record
+        if self.contradicts(member, member.scan(interest)) and is_listed:
             raise FormatError(f"{member.name} does not match the RECORD of {self.path.name}")
+
+    def contradicts(self, member: Member, sha256: bytes) -> bool:
+        recorded = self.recorded.get(member.info.filename, "").rstrip("=")
+        if not recorded.startswith("sha256=") or recorded == record_hash(sha256):
+            return False
+        if member.name != f"{self.dist_info}/METADATA":
+            return True
+        # Some official Windows wheels had +cpu cut from their version after RECORD was written.
+        before = re.sub(rb"(?m)^Version: \S+", rb"\g<0>+cpu", member.read(), count=1)
+        return recorded != record_hash(hashlib.sha256(before).digest())
 
     def trust(self, member: Member) -> None:
         """Takes RECORD's word for a member that was verified before."""
         kind, _, digest = self.record.get(member.info.filename, "").partition("=")
         if kind == "sha256":
             member.known_sha256 = base64.urlsafe_b64decode(digest + "==")
-
-
-def contradicts(recorded: str, sha256: bytes) -> bool:
-    return recorded.startswith("sha256=") and recorded.rstrip("=") != record_hash(sha256)
 
 
 def record_hash(sha256: bytes) -> str:

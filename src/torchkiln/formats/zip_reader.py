@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from isal import igzip_lib, isal_zlib
 
 from torchkiln.formats import deflate
-from torchkiln.formats.content import CHUNK, FormatError, ReadAt
+from torchkiln.formats.content import CHUNK, HEAD_SIZE, FormatError, ReadAt
 
 if TYPE_CHECKING:
     from _hashlib import HASH
@@ -24,7 +24,6 @@ _CUT_LEAD = 4 << 20
 _CUT_TAIL = 2 << 20
 _KEPT_AT_INTEREST = 1 << 16
 _KEPT_AT_END = 12 << 20
-_HEAD_SIZE = 64
 _WORTH_CUTTING = 16 << 20
 
 
@@ -83,7 +82,7 @@ class Member:
         """The first bytes. A small member is scanned on the way, which saves it a second pass."""
         if self._head is None and self.size <= CHUNK:
             self.scan()
-        return next(self.chunks(), b"")[:_HEAD_SIZE] if self._head is None else self._head
+        return next(self.chunks(), b"")[:HEAD_SIZE] if self._head is None else self._head
 
     def cut_before(self, offset: int) -> Cut:
         return self._cut if self._cut.plain <= offset else _START
@@ -159,7 +158,7 @@ class Member:
                     watch(chunk)
                 if interest:
                     self._keep(inflater.position - len(chunk), chunk, interest)
-                self._head = self._head or chunk[:_HEAD_SIZE]
+                self._head = self._head or chunk[:HEAD_SIZE]
             position += len(packed)
             return first
 

@@ -6,6 +6,7 @@ The bytes depend on the members alone: not on times, owners or the number of cor
 import hashlib
 import os
 import struct
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -159,12 +160,16 @@ class _TrailingHash:
         self._closed = threading.Event()
 
     def advance(self, end: int, stride: int = _HASH_STRIDE) -> None:
-        if end - self._end >= stride:
+        # Windows has no pread, so there the file is hashed once it is whole.
+        if end - self._end >= stride and sys.platform != "win32":
             self._file.flush()
             self._jobs.append(self._thread.submit(self._hash, self._end, end))
             self._end = end
 
     def result(self, end: int) -> str:
+        if sys.platform == "win32":
+            self._file.seek(0)
+            return hashlib.file_digest(self._file, "sha256").hexdigest()
         self.advance(end, stride=0)
         for job in self._jobs:
             job.result()

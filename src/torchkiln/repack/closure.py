@@ -1,33 +1,33 @@
 """Everything that a wheel's binaries need, found as the loader would find it."""
 
-import fnmatch
 import posixpath
-import re
 import shlex
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from torchkiln.builders.protocol import Libraries
 from torchkiln.catalog import libraries
-from torchkiln.catalog.rows import matches
-from torchkiln.formats import elf, manylinux
-from torchkiln.formats.content import Content, FormatError
+from torchkiln.catalog.libraries import is_named
+from torchkiln.formats import macho
+from torchkiln.formats.content import Content
 from torchkiln.formats.zip_reader import Member
 from torchkiln.formats.zip_writer import WORKERS
 from torchkiln.model.plan import Packing
 from torchkiln.model.results import Finding, error
-from torchkiln.repack import runtime
+from torchkiln.repack import macos, runtime
+from torchkiln.repack.binaries import Binary, Closure
 from torchkiln.repack.shelves import THIS_MACHINE, Folder, Shelf
 from torchkiln.repack.survey import Binaries, Survey
 from torchkiln.support import events
 from torchkiln.support.errors import Refusal, refusal
+from torchkiln.wheels.loaders import ORIGIN, Linked, folder_of, loader_for, naming
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
-
-ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
 
 
 @dataclass(frozen=True)
@@ -41,66 +41,34 @@ class Search:
     survey: Survey | None = None
 
 
-@dataclass(eq=False)
-class Binary:
-    # Where it lies, or will lie, in the wheel.
-    path: str
-    content: Content
-    examined: Future[elf.Elf | None]
-    # Where it comes from and its name there, if it is being bundled.
-    shelf: Shelf | None = None
-    source_name: str = ""
-    # The RPATH of the files that led to it, which the loader also searches.
-    inherited: tuple[Shelf, ...] = ()
-    may_lack: tuple[str, ...] = ()
-    # The wheel's folders that hold what it needs, and the NVIDIA libraries that it is denied.
-    uses: set[str] = field(default_factory=set)
-    nvidia_left_out: set[str] = field(default_factory=set)
-
-    @property
-    def name(self) -> str:
-        return posixpath.basename(self.path)
-
-    @property
-    def elf(self) -> elf.Elf | None:
-        return self.examined.result()
-
-
-@dataclass(frozen=True)
-class Closure:
-    binaries: dict[str, Binary]
-    # What the config's `exclude` leaves to the machine.
-    excluded: set[str]
-
-    @property
-    def nvidia_left_out(self) -> set[str]:
-        return {name for binary in self.binaries.values() for name in binary.nvidia_left_out}
-
-
 def find_closure(
-    wheel: TorchWheel, members: Sequence[Member], search: Search, packing: Packing
+    wheel: TorchWheel,
+    members: Sequence[Member],
+    search: Search,
+    packing: Packing,
+    requires: Sequence[Requirement] = (),
 ) -> Closure:
-    """Also verifies `members`, and each library that it takes from a wheel, in the same pass."""
+    """Also verifies `members`, and each library that it takes from a wheel, in the same pass.
+    `requires` is what will be installed with the result."""
     pool = ThreadPoolExecutor(WORKERS)
     try:
-        return _Walk(wheel, search, packing, pool).run(members)
+        closure = _Walk(wheel, search, packing, requires, pool).run(members)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _examine(content: Content, label: str, verify: Callable[[int | None], None]) -> elf.Elf | None:
-    try:
-        with content.reader() as read:
-            verify(elf.dynamic_offset(read))
-            return elf.read_elf(read)
-    except FormatError as problem:
-        raise FormatError(f"{label} cannot be read: {problem}") from None
+    return macos.with_one_openmp(closure) if wheel.target.system == "macos" else closure
 
 
 class _Walk:
     def __init__(
-        self, wheel: TorchWheel, search: Search, packing: Packing, pool: ThreadPoolExecutor
+        self,
+        wheel: TorchWheel,
+        search: Search,
+        packing: Packing,
+        requires: Sequence[Requirement],
+        pool: ThreadPoolExecutor,
     ) -> None:
+        self._loader = loader_for(wheel.target)
+        self._requires = requires
         self._wheel = wheel
         self._search = search
         self._packing = packing
@@ -128,14 +96,14 @@ class _Walk:
         done = 0
         while self._queue:
             binary = self._queue.popleft()
-            if binary.elf:
-                for needed in binary.elf.needed:
+            if binary.linked:
+                for needed in binary.linked.needed:
                     self._need(binary, needed)
                 self._open_by_name(binary)
             done += 1
             events.progress("reading libraries", done, len(self._binaries))
         if survey and known is None:
-            survey.save({path: binary.elf for path, binary in of_wheel.items()})
+            survey.save({path: binary.linked for path, binary in of_wheel.items()})
         if self._missing:
             raise Refusal(*map(self._not_found, sorted(self._missing)))
         # Whichever file is loaded first must bring in the wheel's own copy.
@@ -145,6 +113,12 @@ class _Walk:
                 binary.uses.add(LIBRARY_FOLDER)
         return Closure(self._binaries, self._excluded)
 
+    def _examine(
+        self, content: Content, label: str, verify: Callable[[int | None], None]
+    ) -> Linked | None:
+        with naming(label):
+            return self._loader.read(content, verify)
+
     def _take_known(self, member: Member, known: Binaries) -> None:
         self._wheel.trust(member)
         if member.name in known:
@@ -152,7 +126,8 @@ class _Walk:
             self._binaries[member.name] = Binary(member.name, member, examined)
 
     def _take_member(self, member: Member) -> None:
-        cpu = elf.cpu_of(lambda offset, size: member.head()[offset : offset + size])
+        with naming(member.name):
+            cpu = self._loader.cpu_of(member)
         if cpu is None:
             self._wheel.verify(member)
             return
@@ -160,7 +135,7 @@ class _Walk:
             raise refusal(
                 "library-wrong-cpu",
                 f"{member.name} is for {cpu}, and the wheel is for {self._wheel.target.cpu}.",
-                "Build the wheel again without that file.",
+                f"Build the wheel again without it, or with one for {self._wheel.target.cpu}.",
             )
         if libraries.is_driver(posixpath.basename(member.name)):
             raise refusal(
@@ -169,24 +144,32 @@ class _Walk:
                 "Repack the wheel as the build made it, before another tool added that file.",
             )
         verify = partial(self._wheel.verify, member)
-        examined = self._pool.submit(_examine, member, member.name, verify)
+        examined = self._pool.submit(self._examine, member, member.name, verify)
         self._binaries[member.name] = Binary(member.name, member, examined)
 
     def _need(self, binary: Binary, needed: str) -> None:
         name = posixpath.basename(needed)
-        if libraries.is_driver(name):
+        # Only on Linux can a wheel's copy take the place of one of the system's.
+        if libraries.is_driver(name) or (not binary.elf and self._loader.is_baseline(needed)):
             return
-        if inside := self._inside(binary, [name]):
+        # The folder that the name itself gives, if any.
+        beside = [posixpath.dirname(needed)]
+        if inside := self._inside(binary, [name], beside):
+            binary.links[needed] = inside.path
             binary.uses.add(posixpath.dirname(inside.path))
-        elif not (self._is_on_every_system(binary, name) or self._is_left_out(binary, name)):
-            own_folder = [self._folder(Path(needed).parent)] if needed.startswith("/") else []
-            self._bundle(binary, [name], [*own_folder, *self._shelves(binary)])
+        elif not (self._is_supplied(binary, needed) or self._is_left_out(binary, name)):
+            binary.links[needed] = f"{LIBRARY_FOLDER}/{name}"
+            is_weak = isinstance(binary.linked, macho.MachO) and needed in binary.linked.weak
+            shelves = [*self._shelves_along(binary, beside), *self._shelves(binary)]
+            self._bundle(binary, [name], shelves, is_required=not is_weak)
 
-    def _is_on_every_system(self, binary: Binary, name: str) -> bool:
-        cpu, glibc = self._wheel.target.cpu, self._packing.glibc
-        assert binary.elf
-        return manylinux.is_baseline(name) and not runtime.must_come_along(
-            name, binary.elf, cpu, glibc
+    def _is_supplied(self, binary: Binary, needed: str) -> bool:
+        """By every system, or by a requirement."""
+        cpu, glibc, name = self._wheel.target.cpu, self._packing.glibc, posixpath.basename(needed)
+        if binary.elf and runtime.must_come_along(name, binary.elf, cpu, glibc):
+            return False
+        return self._loader.is_baseline(needed) or any(
+            libraries.supplies(requirement, name) for requirement in self._requires
         )
 
     def _open_by_name(self, binary: Binary) -> None:
@@ -202,8 +185,11 @@ class _Walk:
                     self._bundle(binary, patterns, [*beside, *self._shelves(binary)])
             for shelf in beside:
                 for name in shelf.names:
-                    if matches(name, opened.optional) and not self._is_left_out(binary, name):
+                    if is_named(name, opened.optional) and not self._is_left_out(binary, name):
                         self._take_library(binary, shelf, name, name)
+            for name in opened.wanted:
+                if not self._inside(binary, [name]) and not self._is_left_out(binary, name):
+                    self._bundle(binary, [name], [*beside, *self._shelves(binary)], False)
             for alias, patterns in opened.aliases.items():
                 if not self._inside(binary, [alias]) and not self._is_left_out(binary, alias):
                     self._alias(binary, alias, patterns)
@@ -213,14 +199,18 @@ class _Walk:
         if not self._inside(opener, patterns):
             self._bundle(opener, patterns, self._shelves(opener), is_required=False)
         if real := self._inside(opener, patterns):
-            path = f"{LIBRARY_FOLDER}/{alias}"
-            copy = Binary(path, real.content, real.examined, real.shelf, real.source_name)
-            copy.uses.add(LIBRARY_FOLDER)
-            self._binaries[path] = copy
-            self._queue.append(copy)
+            self._copy(real, alias)
+
+    def _copy(self, real: Binary, name: str) -> Binary:
+        path = f"{LIBRARY_FOLDER}/{name}"
+        copy = Binary(path, real.content, real.examined, real.shelf, real.source_name)
+        copy.uses.add(LIBRARY_FOLDER)
+        self._binaries[path] = copy
+        self._queue.append(copy)
+        return copy
 
     def _is_left_out(self, binary: Binary, name: str) -> bool:
-        if matches(name, [*self._packing.exclude, *binary.may_lack]):
+        if is_named(name, [*self._packing.exclude, *binary.may_lack]):
             self._excluded.add(name)
             return True
         if libraries.is_nvidia(name) and self._packing.cuda_libs in ("pip", "system"):
@@ -228,34 +218,39 @@ class _Walk:
             return True
         return False
 
-    def _inside(self, binary: Binary, patterns: Sequence[str]) -> Binary | None:
-        candidates = [other for other in self._binaries.values() if matches(other.name, patterns)]
-        if not candidates and not manylinux.is_baseline(patterns[0]):
+    def _inside(
+        self, binary: Binary, patterns: Sequence[str], first: Sequence[str] = ()
+    ) -> Binary | None:
+        """One that the loader cannot reach where it lies is copied to where it can."""
+        candidates = [other for other in self._binaries.values() if is_named(other.name, patterns)]
+        if not candidates and not self._loader.is_baseline(patterns[0]):
             # Official wheels put a hash in a copy's file name, and leave its soname as it was.
             stem = patterns[0].partition(".")[0]
             renamed = [
                 other for other in self._binaries.values() if other.name.startswith(f"{stem}-")
             ]
             candidates = [o for o in renamed if o.elf and o.elf.soname == patterns[0]]
-        home = posixpath.dirname(binary.path)
-        entries = binary.elf.search_path if binary.elf and not binary.shelf else []
-        order = [posixpath.normpath(home + ORIGIN.sub("", e)) for e in entries if ORIGIN.match(e)]
-        order.append(LIBRARY_FOLDER)
+        entries = [*first, *binary.linked.search_path] if binary.linked and not binary.shelf else []
+        order = [*(folder_of(entry, binary.path) for entry in entries), LIBRARY_FOLDER]
 
-        def rank(other: Binary) -> tuple[int, str]:
+        def rank(other: Binary) -> tuple[bool, int, str]:
             folder = posixpath.dirname(other.path)
-            return order.index(folder) if folder in order else len(order), other.path
+            place = order.index(folder) if folder in order else len(order)
+            return not self._loader.reaches(binary.path, other.path), place, other.path
 
-        return min(candidates, key=rank, default=None)
+        best = min(candidates, key=rank, default=None)
+        return self._copy(best, best.name) if best and rank(best)[0] else best
 
-    def _own_shelves(self, binary: Binary) -> list[Shelf]:
-        if not (self._search.linked_in and binary.elf):
+    def _shelves_along(self, binary: Binary, entries: Sequence[str]) -> list[Shelf]:
+        if not self._search.linked_in:
             return []
-        entries = binary.elf.search_path
         if isinstance(binary.shelf, Folder):
             home = binary.shelf.label
             entries = [ORIGIN.sub(lambda _: home, entry) for entry in entries]
-        return [self._folder(Path(entry)) for entry in entries if entry.startswith("/")]
+        return [self._folder(Path(entry)) for entry in entries if Path(entry).is_absolute()]
+
+    def _own_shelves(self, binary: Binary) -> list[Shelf]:
+        return self._shelves_along(binary, binary.linked.search_path if binary.linked else [])
 
     def _shelves(self, binary: Binary) -> list[Shelf]:
         inherited = () if binary.elf and binary.elf.has_runpath else binary.inherited
@@ -272,7 +267,7 @@ class _Walk:
         for shelf in shelves:
             looked[shelf.label] = None
             for pattern in patterns:
-                for name in fnmatch.filter(shelf.names, pattern):
+                for name in [name for name in shelf.names if is_named(name, [pattern])]:
                     if self._take_library(binary, shelf, name, patterns[-1]):
                         return
         if is_required:
@@ -286,14 +281,14 @@ class _Walk:
         path = f"{LIBRARY_FOLDER}/{name}"
         if path not in self._binaries:
             content = shelf.open(name)
-            with content.reader() as read:
-                cpu = elf.cpu_of(read)
             label = f"{name} in {shelf.label}"
+            with naming(label):
+                cpu = self._loader.cpu_of(content)
             if cpu != self._wheel.target.cpu:
                 # The loader passes such a file over too.
                 self._rejected.setdefault(asked_as, {})[f"{label} is for {cpu or 'no CPU'}"] = None
                 return False
-            examined = self._pool.submit(_examine, content, label, partial(shelf.verify, name))
+            examined = self._pool.submit(self._examine, content, label, partial(shelf.verify, name))
             handed_down = [] if needer.elf and needer.elf.has_runpath else self._own_shelves(needer)
             inherited = (*handed_down, *needer.inherited)
             binary = Binary(path, content, examined, shelf, name, inherited, needer.may_lack)
@@ -307,9 +302,8 @@ class _Walk:
     def _not_found(self, name: str) -> Finding:
         needers, places = self._missing[name]
         evidence = [f"needed by {', '.join(sorted(needers))}", f"looked in {', '.join(places)}"]
-        other_way = (
-            "--cuda-libs pip or system" if libraries.is_nvidia(name) else "the config's exclude"
-        )
+        modes = "pip or system" if self._wheel.target.system == "linux" else "system"
+        other_way = f"--cuda-libs {modes}" if libraries.is_nvidia(name) else "the config's exclude"
         fix = (
             f"Install it, or leave it out with {other_way}. Or name a folder that has it: "
             f"repack --wheel {shlex.quote(str(self._wheel.path))} --libs FOLDER"

@@ -1,6 +1,7 @@
 """Cuts the LibTorch zip from a wheel, in the official layout."""
 
 import posixpath
+from dataclasses import replace
 from pathlib import Path
 
 from torchkiln.formats.zip_writer import ZipWriter
@@ -8,13 +9,20 @@ from torchkiln.model.plan import Packing
 from torchkiln.model.results import Artifact, Finding
 from torchkiln.repack.closure import Search, find_closure
 from torchkiln.repack.payload import licence_files, licence_findings, write_payload
+from torchkiln.repack.shelves import shelves_in
 from torchkiln.support import files
 from torchkiln.support.errors import refusal
 from torchkiln.wheels.torch_wheel import TorchWheel
 
 _PARTS = ("torch/lib/", "torch/include/", "torch/share/cmake/", "torch/bin/torch_shm_manager")
 _CMAKE_CONFIG = "torch/share/cmake/Torch/TorchConfig.cmake"
-_FOR_PYTHON = ("libtorch_python", "libnnapi_backend")
+_FOR_PYTHON = ("libtorch_python", "libnnapi_backend", "torch_python.", "_C.lib")
+# As in the official names, which on macOS give the platform. aarch64 has no official zip.
+_PLATFORM_PARTS = {
+    "linux-x86_64": "shared-with-deps",
+    "linux-aarch64": "aarch64-shared-with-deps",
+    "windows-x86_64": "win-shared-with-deps",
+}
 
 
 def cut_libtorch(wheel: TorchWheel, search: Search, folder: Path) -> tuple[Artifact, list[Finding]]:
@@ -30,10 +38,15 @@ def cut_libtorch(wheel: TorchWheel, search: Search, folder: Path) -> tuple[Artif
         if name.startswith(_PARTS) and not posixpath.basename(name).startswith(_FOR_PYTHON)
     ]
     packing = Packing(exclude=tuple(wheel.provenance.get("left_to_system", ())))
+    # auditwheel and delocate put their copies in folders that the zip does not have.
+    search = replace(search, first=[*shelves_in(wheel), *search.first])
     closure = find_closure(wheel, members, search, packing)
+    target = wheel.target
     # Official wheels on PyPI leave their variant out of the version.
     version = str(wheel.version) + ("" if wheel.version.local else f"+{wheel.target.variant}")
-    abi = "cxx11-abi-" if "_GLIBCXX_USE_CXX11_ABI=1" in wheel.text(_CMAKE_CONFIG) else ""
+    is_new_abi = "_GLIBCXX_USE_CXX11_ABI=1" in wheel.text(_CMAKE_CONFIG)
+    abi = "cxx11-abi-" if is_new_abi and target.system == "linux" else ""
+    kind = _PLATFORM_PARTS.get(target.platform, target.platform)
     with files.Draft(folder) as draft, ZipWriter(draft.file) as writer:
         bundled = write_payload(writer, members, closure, wheel.target, packing, _renamed)
         writer.add_bytes("libtorch/build-version", f"{version}\n".encode())
@@ -43,8 +56,7 @@ def cut_libtorch(wheel: TorchWheel, search: Search, folder: Path) -> tuple[Artif
         for name, text in sorted((_own_licences(wheel) | licence_files(bundled)).items()):
             writer.add_bytes(f"libtorch/share/licenses/{name}", text)
         sha256 = writer.finish()
-        path = draft.publish(f"libtorch-{abi}shared-with-deps-{version}.zip")
-    target = wheel.target
+        path = draft.publish(f"libtorch-{abi}{kind}-{version}.zip")
     artifact = Artifact(path, "libtorch", target.name, target.platform, version, sha256)
     return artifact, licence_findings(bundled)
 

@@ -1,6 +1,5 @@
 """What each ELF file's search path becomes, and which manylinux tag the whole deserves."""
 
-import posixpath
 from collections.abc import Collection
 
 from torchkiln.catalog import libraries
@@ -10,8 +9,9 @@ from torchkiln.formats.elf_edit import relocate
 from torchkiln.model.plan import Packing
 from torchkiln.model.target import Target, numbers
 from torchkiln.repack import runtime
-from torchkiln.repack.closure import ORIGIN, Binary, Closure
+from torchkiln.repack.binaries import Binary, Closure
 from torchkiln.support.errors import refusal
+from torchkiln.wheels.loaders import folder_of, relative_path
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER
 
 
@@ -22,12 +22,7 @@ def edits_for(
     elf = binary.elf
     if elf is None:
         return []
-    home = posixpath.dirname(binary.path)
-    old = {
-        posixpath.normpath(home + ORIGIN.sub("", entry)): entry
-        for entry in elf.search_path
-        if ORIGIN.match(entry)
-    }
+    old = {folder: entry for entry in elf.search_path if (folder := folder_of(entry, binary.path))}
     wanted = [folder for folder in old if folder in folders and not binary.shelf]
     # A library with a path of its own may open its neighbours by name, as cuFFT does NVRTC.
     wanted += [LIBRARY_FOLDER] if binary.shelf and elf.search_path else []
@@ -41,13 +36,11 @@ def edits_for(
         for name in sorted(binary.nvidia_left_out):
             choices = libraries.pip_folders(name, target.cuda)
             wanted += [] if set(choices) & set(wanted) else choices
-    search_path = [old.get(folder) or _relative(folder, home) for folder in dict.fromkeys(wanted)]
+    search_path = [
+        old.get(folder) or relative_path("$ORIGIN", folder, binary.path)
+        for folder in dict.fromkeys(wanted)
+    ]
     return relocate(elf, binary.content, search_path)
-
-
-def _relative(folder: str, home: str) -> str:
-    path = posixpath.relpath(f"/{folder}", f"/{home}")
-    return "$ORIGIN" if path == "." else f"$ORIGIN/{path}"
 
 
 def platform_tags(closure: Closure, target: Target, packing: Packing) -> tuple[str, ...]:

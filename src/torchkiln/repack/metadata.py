@@ -19,6 +19,9 @@ def requirements(wheel: TorchWheel, packing: Packing, lacks_nvidia: bool) -> lis
     nvidia = [line for line, each in lines if libraries.is_nvidia_package(each.name)]
     kept = [line for line, _ in lines if packing.cuda_libs == "pip" or line not in nvidia]
     added: list[str] = []
+    if packing.cuda_libs == "pip" and lacks_nvidia and target.system != "linux":
+        message = f"On {target.platform}, torch does not look for libraries in nvidia-* wheels."
+        raise refusal("cuda-wheels-unknown", message, "Use --cuda-libs bundle or system.")
     if packing.cuda_libs == "pip" and lacks_nvidia and not nvidia:
         pins = cuda.nvidia_wheels(release, target.cuda)
         if not pins:

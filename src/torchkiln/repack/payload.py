@@ -9,8 +9,8 @@ from torchkiln.formats.zip_writer import ZipWriter
 from torchkiln.model.plan import Packing
 from torchkiln.model.results import Finding, warning
 from torchkiln.model.target import Target
-from torchkiln.repack import linux
-from torchkiln.repack.closure import Closure
+from torchkiln.repack import linux, macos
+from torchkiln.repack.binaries import Closure
 from torchkiln.repack.provenance import Bundled
 from torchkiln.support import events
 
@@ -23,19 +23,24 @@ def write_payload(
     packing: Packing,
     rename: Callable[[str], str],
 ) -> list[Bundled]:
-    contents: dict[str, Content] = {member.name: member for member in members}
+    contents: dict[str, Content] = {m.name: m for m in members if m.name not in closure.replaced}
     contents |= {path: binary.content for path, binary in closure.binaries.items()}
     folders = {posixpath.dirname(path) for path in closure.binaries}
     total, done = sum(content.size for content in contents.values()), 0
     bundled = []
     for path, content in sorted(contents.items()):
         binary = closure.binaries.get(path)
-        edits = linux.edits_for(binary, folders, target, packing) if binary else []
-        if edits and binary and binary.elf and isinstance(content, Member):
-            # Unless that is done: it finds the place from which the edit is recompressed.
-            content.scan(binary.elf.dynamic_at)
         is_executable = bool(binary) or (isinstance(content, Member) and content.is_executable)
-        entry = writer.add(rename(path), content, is_executable, edits)
+        if binary and target.system == "macos":
+            with macos.relinked(binary, closure, folders) as relinked:
+                entry = writer.add(rename(path), relinked, is_executable)
+        else:
+            # A DLL is never edited: it has no search path, and keeps its maker's signature.
+            edits = linux.edits_for(binary, folders, target, packing) if binary else []
+            if edits and binary and binary.elf and isinstance(content, Member):
+                # Unless that is done: it finds the place from which the edit is recompressed.
+                content.scan(binary.elf.dynamic_at)
+            entry = writer.add(rename(path), content, is_executable, edits)
         done += content.size
         if binary:
             events.progress("writing", done, total, "bytes")

@@ -16,6 +16,8 @@ from torchkiln.support.secrets import mask, mask_env
 SCHEMA = 1
 SBOM_FILE = "sboms/torchkiln.cdx.json"
 _HIDDEN_PATH = "<path>"
+_PATH_START = re.compile(r"[/~\\]|[A-Za-z]:[/\\]")
+_PATH_INSIDE = re.compile(r"\S*[/\\]\S*")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def of_build(plan: Plan, facts: Facts, patched_commit: str | None) -> dict[str, 
 def _without_paths(env: Mapping[str, str]) -> dict[str, str]:
     # A value that is a path goes whole: its folders may have spaces in their names.
     return {
-        name: _HIDDEN_PATH if text[0] in "/~" else re.sub(r"\S*/\S*", _HIDDEN_PATH, text)
+        name: _HIDDEN_PATH if _PATH_START.match(text) else _PATH_INSIDE.sub(_HIDDEN_PATH, text)
         for name, text in env.items()
     }
 

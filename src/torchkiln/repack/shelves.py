@@ -11,6 +11,7 @@ from typing import Protocol
 
 from torchkiln.builders.machine import LocalLibraries
 from torchkiln.builders.protocol import Libraries
+from torchkiln.catalog import libraries
 from torchkiln.formats.content import Content, File
 from torchkiln.formats.wheel import Wheel
 from torchkiln.support import process
@@ -112,8 +113,11 @@ def shelves_at(path: Path) -> list[Shelf]:
     if not path.is_file():
         message = f"There is no folder or wheel {path} to take libraries from."
         raise refusal("libs-missing", message, "Check the path given to --libs.")
-    wheel = Wheel(path)
-    folders = {posixpath.dirname(name) for name in wheel.members if ".so" in name}
+    return shelves_in(Wheel(path))
+
+
+def shelves_in(wheel: Wheel) -> list[Shelf]:
+    folders = {posixpath.dirname(name) for name in wheel.members if libraries.is_library(name)}
     return [WheelFolder(wheel, f) for f in sorted(folders) if posixpath.basename(f) not in _NEVER]
 
 
@@ -154,7 +158,7 @@ def _debian_package(library: Path) -> Package | None:
 
 def _conda_package(library: Path) -> Package | None:
     for prefix in library.parents[:_DEEPEST]:
-        name = str(library.relative_to(prefix))
+        name = library.relative_to(prefix).as_posix()
         for path in sorted(prefix.glob("conda-meta/*.json")):
             text = path.read_text("utf-8")
             if f'"{name}"' in text and name in (record := json.loads(text))["files"]:
@@ -169,7 +173,7 @@ def _conda_package(library: Path) -> Package | None:
 
 def _installed_wheel(library: Path) -> Package | None:
     for site in library.parents[:_DEEPEST]:
-        listed = f"{library.relative_to(site)},".encode(errors="surrogateescape")
+        listed = f"{library.relative_to(site).as_posix()},".encode(errors="surrogateescape")
         for record in site.glob("*.dist-info/RECORD"):
             if listed in record.read_bytes():
                 name, _, version = record.parent.stem.partition("-")
@@ -180,11 +184,10 @@ def _installed_wheel(library: Path) -> Package | None:
 def _beside(library: Path) -> Package:
     """Toolkits keep their licence beside the libraries, or in the folder above them."""
     folders = [library.parent]
-    if library.parent.name.startswith("lib"):
-        # NVIDIA's installer puts them in targets/<system>/lib.
-        folders += [
-            up.parent for up in library.parents[:3] if up.name in ("targets", folders[0].name)
-        ]
+    if library.parent.name.startswith(("lib", "bin", "x64", "x86_64")):
+        # NVIDIA's installers put them in targets/<system>/lib, or in bin/x64.
+        names = ("targets", "bin", folders[0].name)
+        folders += [up.parent for up in library.parents[:3] if up.name in names]
     for folder in folders:
         if licences := _licences_among(folder.glob("*")):
             return Package(licences=licences)

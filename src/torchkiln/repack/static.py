@@ -1,7 +1,7 @@
 """Checks in the binaries that --cuda-libs static did what it says."""
 
 from torchkiln.catalog.rows import applying, load, matches
-from torchkiln.repack.closure import Closure
+from torchkiln.repack.binaries import Closure
 from torchkiln.support.errors import failure
 from torchkiln.wheels.torch_wheel import TorchWheel
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from torchkiln.formats.elf import Elf
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import files
+from torchkiln.wheels.loaders import Linked
 
-Binaries = dict[str, Elf | None]
+Binaries = dict[str, Linked | None]
 
 
 @dataclass(frozen=True)

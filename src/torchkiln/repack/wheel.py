@@ -12,8 +12,9 @@ from torchkiln.formats.zip_writer import ZipWriter
 from torchkiln.model.plan import Packing
 from torchkiln.model.results import Artifact, Finding, info, warning
 from torchkiln.model.versions import default_label, labelled
-from torchkiln.repack import linux, metadata, provenance, runtime, static
-from torchkiln.repack.closure import Closure, Search, find_closure
+from torchkiln.repack import linux, macos, metadata, provenance, runtime, static
+from torchkiln.repack.binaries import Closure
+from torchkiln.repack.closure import Search, find_closure
 from torchkiln.repack.payload import licence_files, licence_findings, write_payload
 from torchkiln.support import files
 from torchkiln.wheels.torch_wheel import PROVENANCE_FILE, VERSION_FILE, TorchWheel
@@ -55,10 +56,10 @@ def repack_wheel(
     # What carries the version is written last, since the version may depend on the rest.
     versioned = (f"{wheel.dist_info}/", wheel.dist_info.removesuffix("dist-info") + "data/")
     members = [member for name, member in wheel.members.items() if not name.startswith(versioned)]
-    closure = find_closure(wheel, members, search, packing)
+    closure = find_closure(wheel, members, search, packing, wheel.requires)
     if packing.cuda_libs == "static":
         static.require_linked_in(wheel, closure)
-    platforms = linux.platform_tags(closure, target, packing)
+    platforms = _platform_tags(wheel, closure, packing)
     requires = metadata.requirements(wheel, packing, bool(closure.nvidia_left_out))
     payload = [m for m in members if m.name != VERSION_FILE and m.name not in overlay]
     with files.Draft(folder) as draft, ZipWriter(draft.file) as writer:
@@ -96,7 +97,16 @@ def repack_wheel(
         path = draft.publish("-".join(filter(None, [stem, stamp.build_tag, *tags])) + ".whl")
     artifact = Artifact(path, "wheel", target.name, target.platform, version, sha256)
     findings = [*_findings(closure, packing, platforms), *licence_findings(bundled)]
+    findings += macos.findings(closure, wheel, platforms[0])
     return Repacked(artifact, findings, _inputs(closure, bundled))
+
+
+def _platform_tags(wheel: TorchWheel, closure: Closure, packing: Packing) -> tuple[str, ...]:
+    if wheel.target.system == "linux":
+        return linux.platform_tags(closure, wheel.target, packing)
+    if wheel.target.system == "macos":
+        return (macos.platform_tag(closure, wheel),)
+    return (wheel.platform_tag,)
 
 
 def _inputs(closure: Closure, bundled: list[provenance.Bundled]) -> tuple[Path, ...]:
@@ -178,7 +188,7 @@ def _findings(closure: Closure, packing: Packing, platforms: tuple[str, ...]) ->
     if closure.excluded:
         message = "These libraries are left to the machine that runs the wheel."
         findings.append(info("library-left-out", message, evidence=sorted(closure.excluded)))
-    if not platforms[0].startswith("manylinux"):
+    if platforms[0].startswith("linux"):
         findings.append(
             warning(
                 "platform-tag-plain",

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from torchkiln.catalog import graft
@@ -24,10 +25,14 @@ def patch_wheel(
     touched = sorted({path for patch in patches for path in patch.paths})
     wanted = [path for path in touched if graft.judge(path).action == "graft"]
     git = Repository(scratch / "overlay.git").prepare()
-    for path in wanted:
-        if path in wheel.members:
-            blob = git("hash-object", "-w", "--stdin", stdin=wheel.members[path].read())
-            git("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+    originals = {path: wheel.members[path].read() for path in wanted if path in wheel.members}
+    # The official Windows wheels were built from a checkout that turned every LF into CRLF.
+    crlf = {p for p, text in originals.items() if 0 < text.count(b"\n") == text.count(b"\r\n")}
+    if crlf:
+        patches = [replace(patch, content=_with_lf(patch.content)) for patch in patches]
+    for path, text in originals.items():
+        blob = git("hash-object", "-w", "--stdin", stdin=_with_lf(text) if crlf else text)
+        git("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
     unshipped: set[str] = set()
     for patch in patches:
         absent = _absent(git, patch)
@@ -47,11 +52,16 @@ def patch_wheel(
         for path in wanted
         if path in wheel.members or (path in modes and path not in unshipped)
     }
+    overlay |= {p: new.replace(b"\n", b"\r\n") for p in crlf if (new := overlay[p])}
     findings = _notes([p for p in touched if p not in wanted], sorted(unshipped & set(wanted)))
     if not overlay:
         message = "Nothing in the patches reaches the wheel: its code is the official wheel's."
         findings.append(warning("graft-changes-nothing", message, "Check the patches' paths."))
     return overlay, findings
+
+
+def _with_lf(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n")
 
 
 def _absent(git: Repository, patch: Patch) -> set[str]:

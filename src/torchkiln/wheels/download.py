@@ -22,6 +22,7 @@ _NO_SUCH_WHEEL = "No matching distribution"
 _CUT_SHORT = re.compile(r"incomplete|not enough bytes|DO NOT MATCH THE HASHES|is invalid", re.I)
 _RESUMES = 10
 _NEWEST_GLIBC = 39
+_NEWEST_MACOS = 27
 
 
 class Downloads:
@@ -116,7 +117,6 @@ def _pip_download(args: Sequence[str], target: Target, folder: Path) -> process.
         if progress := _PROGRESS.fullmatch(line):
             events.progress(label, int(progress[1]), int(progress[2]), "bytes")
 
-    systems = ["linux", "manylinux2014", *(f"manylinux_2_{n}" for n in range(5, _NEWEST_GLIBC + 1))]
     argv = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
     argv += ["--disable-pip-version-check", "--no-input", "--no-cache-dir", "--progress-bar=raw"]
     argv += [
@@ -124,9 +124,18 @@ def _pip_download(args: Sequence[str], target: Target, folder: Path) -> process.
         f"--dest={folder}",
         f"--python-version={target.python}",
     ]
-    argv += [f"--platform={system}_{target.cpu}" for system in systems]
+    argv += [f"--platform={tag}" for tag in _platform_tags(target)]
     # pip's own temporary files then go with the folder, also after a kill.
     return process.run([*argv, *args], env=os.environ | {"TMPDIR": str(folder)}, on_line=show)
+
+
+def _platform_tags(target: Target) -> list[str]:
+    if target.system == "windows":
+        return ["win_amd64"]
+    # To a macOS tag, pip adds those of all older systems.
+    systems = ["linux", "manylinux2014", *(f"manylinux_2_{n}" for n in range(5, _NEWEST_GLIBC + 1))]
+    systems = [f"macosx_{_NEWEST_MACOS}_0"] if target.system == "macos" else systems
+    return [f"{system}_{target.cpu}" for system in systems]
 
 
 def _whole_wheel(folder: Path, requirement: str) -> Path:

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packaging.tags import Tag
 from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel
 
@@ -57,10 +56,8 @@ def reading_wheels() -> Iterator[None]:
         ) from None
 
 
-def platform_of(tag: Tag) -> str | None:
-    return next(
-        (name for each, name in _PLATFORMS.items() if re.fullmatch(each, tag.platform)), None
-    )
+def platform_of(tag: str) -> str | None:
+    return next((name for each, name in _PLATFORMS.items() if re.fullmatch(each, tag)), None)
 
 
 class TorchWheel(Wheel):
@@ -91,14 +88,17 @@ class TorchWheel(Wheel):
         found = re.search(pattern, self.text(VERSION_FILE), re.MULTILINE)
         return found[1] if found else None
 
+    @property
+    def platform_tag(self) -> str:
+        if self.tag.platform.startswith("macosx") and self.file_name:
+            # The WHEEL file of official wheels for Apple silicon says x86_64.
+            return min(tag.platform for tag in self.file_name.tags)
+        return self.tag.platform
+
     @cached_property
     def target(self) -> Target:
         python = re.fullmatch(r"cp(\d)(\d+)", self.tag.interpreter)
-        tag = self.tag
-        if tag.platform.startswith("macosx") and self.file_name:
-            # The WHEEL file of official wheels for Apple silicon says x86_64.
-            tag = min(self.file_name.tags, key=str)
-        platform = platform_of(tag)
+        platform = platform_of(self.platform_tag)
         if not python or not platform:
             raise FormatError(f"{self.path.name} is tagged {self.tag}, as no torch wheel is")
         return Target(f"{python[1]}.{python[2]}", minor(self.stated("cuda") or "") or CPU, platform)

@@ -34,9 +34,6 @@ def inspect(path: Path, gpu_names: Sequence[str]) -> Inspected:
     cards = _cards(gpu_names)
     events.step("inspect", path.name)
     inspection = inspect_wheel(wheel)
-    if cards and wheel.target.has_cuda and not inspection.are_binaries_read:
-        message = f"torchkiln cannot read the GPU code of a {wheel.target.platform} wheel."
-        raise refusal("not-supported", message, "Leave out --gpu.")
     supports = {name: inspection.gpu_code.support(chips) for name, chips in cards.items()}
     about_cards = [_about_card(name, support) for name, support in supports.items()]
     return Inspected(inspection, supports, [*inspection.findings, *filter(None, about_cards)])

@@ -16,6 +16,7 @@ from torchkiln.repack.wheel import Stamp, repack_wheel
 from torchkiln.support import events
 from torchkiln.support.errors import Failure, refusal
 from torchkiln.verify import smoke as smoking
+from torchkiln.wheels.loaders import loader_for
 from torchkiln.wheels.torch_wheel import TorchWheel, reading_wheels
 from torchkiln.workflows.delivery import require_writable
 from torchkiln.workflows.result import Result
@@ -28,11 +29,11 @@ def repack(path: Path, libs: Sequence[Path], config: Config, out: Path, result: 
         message = "A finished wheel cannot be linked statically: that takes a compile."
         raise refusal("flags-conflict", message, "Use --cuda-libs bundle, pip or system.")
     require_writable(out)
-    wheel = _linux_wheel(path)
+    wheel = TorchWheel(path)
     packing = Packing(settings.cuda_libs, settings.exclude, settings.glibc)
     stamp = Stamp(settings.version, settings.label, settings.version and build_tag(settings.label))
     events.step("repack", f"{path.name}, with --cuda-libs {packing.cuda_libs}")
-    made = repack_wheel(wheel, _search(libs), packing, stamp, out, {})
+    made = repack_wheel(wheel, _search(wheel, libs), packing, stamp, out, {})
     events.report(*made.findings)
     result.add_wheel(made.artifact, wheel.numpy)
 
@@ -40,9 +41,9 @@ def repack(path: Path, libs: Sequence[Path], config: Config, out: Path, result: 
 @reading_wheels()
 def libtorch(path: Path, libs: Sequence[Path], out: Path, result: Result) -> None:
     require_writable(out)
-    wheel = _linux_wheel(path)
+    wheel = TorchWheel(path)
     events.step("libtorch", path.name)
-    artifact, findings = cut_libtorch(wheel, _search(libs), out)
+    artifact, findings = cut_libtorch(wheel, _search(wheel, libs), out)
     events.report(*findings)
     result.artifacts.append(artifact)
 
@@ -51,7 +52,7 @@ def libtorch(path: Path, libs: Sequence[Path], out: Path, result: Result) -> Non
 def smoke(
     path: Path, config: Config, require_gpu: bool, workspace: Workspace, result: Result
 ) -> None:
-    wheel = _linux_wheel(path)
+    wheel = TorchWheel(path)
     if wheel.target.platform != machine.this_platform():
         message = f"{path.name} is for {wheel.target.platform}, and cannot be run here."
         raise refusal("platform-foreign", message, f"Run smoke on {wheel.target.platform}.")
@@ -62,17 +63,16 @@ def smoke(
     events.report(*findings)
 
 
-def _linux_wheel(path: Path) -> TorchWheel:
-    wheel = TorchWheel(path)
-    if not wheel.target.platform.startswith("linux-"):
-        message = (
-            f"This release of torchkiln handles Linux wheels only, not {wheel.target.platform}."
-        )
-        raise refusal("not-supported", message, "Give a Linux wheel.")
-    return wheel
-
-
-def _search(libs: Sequence[Path]) -> Search:
-    named = [Path(part) for part in os.environ.get("LD_LIBRARY_PATH", "").split(":") if part]
-    system = [Folder(folder) for folder in [*named, *machine.system_library_folders()]]
-    return Search([shelf for path in libs for shelf in shelves_at(path)], system)
+def _search(wheel: TorchWheel, libs: Sequence[Path]) -> Search:
+    """This machine's own folders count only for a wheel of its system."""
+    system, folders = wheel.target.system, []
+    if machine.this_platform().startswith(system):
+        named = os.environ.get(loader_for(wheel.target).variable, "").split(os.pathsep)
+        folders = [Path(part) for part in named if part]
+        folders += machine.system_library_folders() if system == "linux" else []
+    if system == "windows" and folders:
+        # What lies there is Windows' own or a driver's, and not ours to pass on.
+        folders = [each for each in folders if not each.is_relative_to(os.environ["SYSTEMROOT"])]
+    return Search(
+        [shelf for path in libs for shelf in shelves_at(path)], list(map(Folder, folders))
+    )

@@ -90,7 +90,7 @@ class GraftRoute:
         """Says what will be downloaded and how much disk it takes, before anything is."""
         target, mode = self._plan.target, self._plan.packing.cuda_libs
         torch = releases.wheel_gigabytes(self._release, target)
-        pins = cuda.nvidia_wheels(self._release, target.cuda)
+        pins = cuda.nvidia_wheels(self._release, target.cuda) if target.system == "linux" else None
         uses_nvidia = mode == "bundle" or (mode == "pip" and self._will_smoke)
         nvidia = pins.gigabytes if pins and uses_nvidia else 0
         base = self._facts.base_wheel

@@ -103,8 +103,7 @@ def _read(paths: Sequence[Path], cards: Sequence[str]) -> list[_Candidate]:
         try:
             with reading_wheels():
                 wheel, sha256 = TorchWheel(path), files.sha256(path)
-                has_gpu_code = wheel.target.has_cuda and wheel.target.platform.startswith("linux-")
-                inspected = examine.inspect(path, cards if has_gpu_code else [])
+                inspected = examine.inspect(path, cards if wheel.target.has_cuda else [])
                 candidates.append(_Candidate(wheel, sha256, inspected))
         except Refusal as problem:
             problems += [replace(f, evidence=(*f.evidence, str(path))) for f in problem.findings]

@@ -56,6 +56,7 @@ def _details(wheel: Inspection) -> dict[str, Any]:
         "platform": wheel.target.platform,
         "cxx11_abi": wheel.cxx11_abi,
         "glibc": wheel.glibc,
+        "macos": wheel.macos,
         "driver": wheel.driver,
         "sass": wheel.gpu_code.sass,
         "ptx": wheel.gpu_code.ptx,
@@ -72,10 +73,12 @@ def _identity(wheel: Inspection) -> Rows:
     yield "version", wheel.version
     yield "commit", wheel.commit or _UNKNOWN
     yield "target", f"{target.name} on {target.platform}"
-    if wheel.are_binaries_read:
+    if target.system == "linux":
         yield "C++ ABI", ABI_NAMES[wheel.cxx11_abi]
         yield "glibc", f"{wheel.glibc} or newer" if wheel.glibc else _UNKNOWN
-    if wheel.are_binaries_read and target.has_cuda:
+    if wheel.macos:
+        yield "macOS", f"{wheel.macos} or newer"
+    if target.has_cuda:
         yield "driver", f"{wheel.driver} or newer" if wheel.driver else _UNKNOWN
         yield "native code", " ".join(code.sass) or "none"
         yield "PTX", " ".join(code.ptx) or "none"

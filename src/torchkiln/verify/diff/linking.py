@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from torchkiln.catalog import libraries
 from torchkiln.verify.diff.difference import Difference, contrast
 from torchkiln.verify.diff.files import counterparts
-from torchkiln.verify.inspect.linking import Library, Source, a_few
+from torchkiln.verify.inspect.linking import Library, Source, a_few, fixed_folders
 from torchkiln.verify.inspect.wheel import Inspection
 
 _WAYS: dict[Source, str] = {
     "bundled": "bundled",
     "static": "static",
     "pip": "from pip",
-    "baseline": "from any manylinux system",
+    "baseline": "from any system",
     "driver": "from the driver",
     "system": "left to the system",
     "missing": "missing",
@@ -82,9 +82,9 @@ def linking_differences(ours: Inspection, theirs: Inspection) -> Iterator[Differ
     for path, mine, other in counterparts(ours, theirs):
         if not (mine and mine.binary and other and other.binary and libraries.is_own(path)):
             continue
-        elves = mine.binary.elf, other.binary.elf
-        needs = [set(map(libraries.without_hash, elf.needed)) for elf in elves]
-        folders = [{e for e in elf.search_path if not e.startswith("$")} for elf in elves]
+        both = mine.binary.linked, other.binary.linked
+        needs = [set(map(libraries.without_hash, each.needed)) for each in both]
+        folders = [set(fixed_folders(each)) for each in both]
         for verb, (here, there), why in (
             ("needs", needs, "as linked"),
             ("searches", folders, "a trace of the build machine"),

@@ -18,7 +18,8 @@ from torchkiln.verify.inspect.wheel import ABI_NAMES, Inspection
 
 _FIXES: dict[Group, str] = {
     "identity": "Build for the same target, and let --label alone tell the versions apart.",
-    "abi": "Set cxx11-abi and glibc in the config, and build in an image as old as that glibc.",
+    "abi": "Set cxx11-abi and glibc in the config, and build in an image as old as that glibc. "
+    "On macOS, lower MACOSX_DEPLOYMENT_TARGET.",
     "architectures": "Add those cards to --gpu or --arch; with neither you get the official list.",
     "features": "See what `plan` says of these features, and take away any --env that ends them.",
     "libraries": "Bundle them: repack --wheel FILE --libs FOLDER, with --cuda-libs bundle or pip.",
@@ -36,7 +37,7 @@ class Comparison:
     @property
     def findings(self) -> list[Finding]:
         """One error for each group that has a difference that breaks."""
-        found = [each for each in self.wheel.findings if each.id == "binaries-unread"]
+        found = []
         for group in get_args(Group):
             lines = [str(d) for d in self.differences if (d.group, d.effect) == (group, "breaks")]
             if lines:
@@ -47,7 +48,7 @@ class Comparison:
 
 def compare(ours: Inspection, theirs: Inspection) -> Comparison:
     parts = [_identity, _features, _requirements, file_differences]
-    if ours.are_binaries_read and theirs.are_binaries_read:
+    if ours.target.system == theirs.target.system:
         parts += [_abi, _architectures, library_differences, linking_differences]
     found = [difference for part in parts for difference in part(ours, theirs)]
     found.sort(key=lambda difference: get_args(Group).index(difference.group))
@@ -91,12 +92,14 @@ def _abi(ours: Inspection, theirs: Inspection) -> Iterator[Difference]:
         else:
             why = "prebuilt extensions such as torchvision fail with undefined symbols"
             yield Difference("abi", "breaks", what, why)
-    if ours.glibc and theirs.glibc and ours.glibc != theirs.glibc:
-        what = contrast("oldest glibc", ours.glibc, theirs.glibc)
-        if numbers(ours.glibc) > numbers(theirs.glibc):
-            yield Difference("abi", "breaks", what, "it does not load on the older systems")
-        else:
-            yield Difference("abi", "differs", what, "it also runs on older systems")
+    systems = {"glibc": (ours.glibc, theirs.glibc), "macOS": (ours.macos, theirs.macos)}
+    for name, (here, there) in systems.items():
+        if here and there and here != there:
+            what = contrast(f"oldest {name}", here, there)
+            if numbers(here) > numbers(there):
+                yield Difference("abi", "breaks", what, "it does not load on the older systems")
+            else:
+                yield Difference("abi", "differs", what, "it also runs on older systems")
 
 
 def _architectures(ours: Inspection, theirs: Inspection) -> Iterator[Difference]:

@@ -34,8 +34,6 @@ def check_contents(
         if finding.severity == "error" or finding.id in _FAILS:
             problems[_FAILS.get(finding.id, "libraries")] += finding.evidence or [finding.message]
     answers = {name: answer("passed", reason) for name, reason in _PASSES.items()}
-    if not wheel.are_binaries_read:
-        answers["libraries"] = answer("skipped", "only the binaries of Linux wheels are read")
     promises = list(_promises(wheel, config))
     problems["promises"] += [text for is_kept, text in promises if not is_kept]
     kept = [text for _, text in promises] + [f"it serves {', '.join(cards)}"] * bool(cards)

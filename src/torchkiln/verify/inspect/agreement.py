@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchkiln.formats import manylinux
-from torchkiln.formats.wheel import FileName, contradicts
+from torchkiln.formats import macho, manylinux
+from torchkiln.formats.wheel import FileName
 from torchkiln.model.results import Finding, error, info, warning
 from torchkiln.model.target import numbers
 from torchkiln.verify.inspect.scan import File
@@ -17,6 +17,7 @@ _UNRECORDED = re.compile(r"[^/]+\.dist-info/RECORD(\.jws|\.p7s)?")
 _MODULE = re.compile(r"torch/_C\.(?:cpython-|cp)(\d+)")
 # Official wheels said manylinux1 for years while they needed this, and no live system is older.
 _OLDEST_LIVE_GLIBC = (2, 17)
+_OLDEST_LIVE_MACOS = (10, 13)
 _REPACK = "Do not rename or edit a wheel by hand: repack --wheel FILE makes it consistent."
 
 
@@ -25,7 +26,7 @@ def record_findings(wheel: TorchWheel, files: Mapping[str, File]) -> Iterator[Fi
     wrong = [
         f"{name} does not match its hash"
         for name, file in files.items()
-        if contradicts(hashes[name] or "", file.sha256)
+        if wheel.contradicts(wheel.members[name], file.sha256)
     ]
     wrong += [f"{name} is listed, but not there" for name in wheel.absent]
     unlisted = [
@@ -72,7 +73,7 @@ def _parsed(text: str) -> Version | None:
 
 
 def tag_findings(
-    wheel: TorchWheel, files: Mapping[str, File], glibc: str | None
+    wheel: TorchWheel, files: Mapping[str, File], glibc: str | None, macos: str | None
 ) -> Iterator[Finding]:
     target, name = wheel.target, wheel.file_name
     wrong = [
@@ -86,6 +87,12 @@ def tag_findings(
         if (module := _MODULE.match(path)) and f"cp{module[1]}" != target.python_tag
     ]
     odd: list[str] = []
+    promised = macho.macos_of(wheel.platform_tag)
+    if macos and promised and promised < numbers(macos):
+        # From 11 on, a tag cannot name a minor version.
+        is_harmless = numbers(macos) <= _OLDEST_LIVE_MACOS or promised[0] == numbers(macos)[0] > 10
+        line = f"{wheel.platform_tag} is too wide: the binaries need macOS {macos}"
+        (odd if is_harmless else wrong).append(line)
     if name:
         _compare_name(wheel, name, glibc, wrong, odd)
     else:
@@ -93,7 +100,8 @@ def tag_findings(
         fix = f"Name it {wheel.dist_info.removesuffix('.dist-info')}-{wheel.tag}.whl."
         yield warning("file-name-invalid", message, fix)
     if wrong:
-        message = f"The wheel is tagged {wheel.tag}, and would be installed where it cannot run."
+        tag = f"{wheel.tag.interpreter}-{wheel.tag.abi}-{wheel.platform_tag}"
+        message = f"The wheel is tagged {tag}, and would be installed where it cannot run."
         yield error("tag-mismatch", message, _REPACK, wrong)
     elif odd:
         message = "The tags are loose, as those of official wheels are. It does no harm."
@@ -104,7 +112,8 @@ def _compare_name(
     wheel: TorchWheel, name: FileName, glibc: str | None, wrong: list[str], odd: list[str]
 ) -> None:
     for tag in sorted(name.tags, key=str):
-        fits = (tag.interpreter, platform_of(tag)) == (wheel.tag.interpreter, wheel.target.platform)
+        platform = platform_of(tag.platform)
+        fits = (tag.interpreter, platform) == (wheel.tag.interpreter, wheel.target.platform)
         if not fits or tag.abi not in (wheel.tag.abi, "none"):
             wrong.append(f"the file name says {tag}")
         elif tag not in wheel.tags:

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from torchkiln.catalog import libraries
-from torchkiln.formats import elf, fatbin
-from torchkiln.formats.content import CHUNK, FormatError
+from torchkiln.formats import elf, fatbin, macho
+from torchkiln.formats.content import CHUNK
 from torchkiln.formats.zip_reader import Member
 from torchkiln.formats.zip_writer import WORKERS
 from torchkiln.support import events
+from torchkiln.wheels.loaders import Linked, Loader, loader_for, naming
 from torchkiln.wheels.torch_wheel import TorchWheel
 
 NEW_ABI_SYMBOL = "St7__cxx11"
@@ -20,10 +21,10 @@ _MOST_WORKERS = 4
 
 @dataclass(frozen=True)
 class Binary:
-    """An ELF file that the loader can load."""
+    """A file that the loader can load."""
 
     path: str
-    elf: elf.Elf
+    linked: Linked
     build_id: str | None
     gpu_code: tuple[fatbin.Container, ...]
     # Of the symbols that say something about a build, those that it has.
@@ -48,11 +49,11 @@ class File:
 def scan(wheel: TorchWheel, features: Iterable[libraries.Feature]) -> Mapping[str, File]:
     """By path, in alphabetical order."""
     wanted = [(feature.files, feature.marks) for feature in features]
-    cpu = wheel.target.cpu
+    loader = loader_for(wheel.target)
 
     def read(member: Member) -> File:
         marks = [mark for files, marks in wanted if member.name.endswith(files) for mark in marks]
-        return _read(member, cpu, marks)
+        return _read(member, loader, marks)
 
     # The largest first, so that no core is left alone with one at the end.
     members = sorted(wheel.members.values(), key=lambda member: -member.size)
@@ -71,22 +72,18 @@ def scan(wheel: TorchWheel, features: Iterable[libraries.Feature]) -> Mapping[st
     return dict(sorted(files.items()))
 
 
-def _read(member: Member, wheel_cpu: str, marks: list[str]) -> File:
-    head, search = member.head(), _Search(marks)
-    cpu = elf.cpu_of(lambda offset, size: head[offset : offset + size])
-    binary = None
-    if cpu == wheel_cpu:
-        try:
-            binary = _read_binary(member, search)
-        except FormatError as problem:
-            raise FormatError(f"{member.name} cannot be read: {problem}") from None
-    elif marks:
+def _read(member: Member, loader: Loader, marks: list[str]) -> File:
+    search = _Search(marks)
+    with naming(member.name):
+        cpu = loader.cpu_of(member)
+        binary = _read_binary(member, loader, search) if cpu == loader.cpu else None
+    if marks and cpu != loader.cpu:
         member.scan(watch=search.feed)
     packed = member.info.compress_size
     return File(member.scan(), member.size, packed, frozenset(search.found), cpu, binary)
 
 
-def _read_binary(member: Member, search: "_Search") -> Binary | None:
+def _read_binary(member: Member, loader: Loader, search: "_Search") -> Binary | None:
     notes = fatbin.HeaderNotes()
 
     def watch(chunk: bytes) -> None:
@@ -94,12 +91,14 @@ def _read_binary(member: Member, search: "_Search") -> Binary | None:
         search.feed(chunk)
 
     with member.reader() as read:
-        member.scan(elf.dynamic_offset(read), watch)
-        gpu_code = tuple(fatbin.containers(notes.before(read)))
-        if not (loadable := elf.read_elf(read)):
+        member.scan(loader.tables_at(read, member.size), watch)
+        if not (loadable := loader.parse(read, member.size)):
             return None
-        build_id = elf.build_id(read, loadable)
-        names = elf.symbol_names(read, loadable) if libraries.is_own(member.name) else b""
+        gpu_code = tuple(loader.gpu_code(notes.before(read), loadable))
+        build_id, names = loadable.build_id if isinstance(loadable, macho.MachO) else None, b""
+        if isinstance(loadable, elf.Elf):
+            build_id = elf.build_id(read, loadable)
+            names = elf.symbol_names(read, loadable) if libraries.is_own(member.name) else b""
     telling = [NEW_ABI_SYMBOL, *(each.symbol for each in libraries.components() if each.symbol)]
     symbols = frozenset(symbol for symbol in telling if symbol.encode() in names)
     return Binary(member.name, loadable, build_id, gpu_code, symbols)

@@ -32,6 +32,7 @@ class Inspection:
     cxx11_abi: bool | None
     # The oldest that it runs on.
     glibc: str | None
+    macos: str | None
     driver: str | None
     requires: tuple[str, ...]
     # What pip installs with it on its platform: each project's name, and its versions.
@@ -51,11 +52,6 @@ class Inspection:
     def release(self) -> str:
         return Version(self.version).base_version
 
-    @property
-    def are_binaries_read(self) -> bool:
-        """If not, nothing is known of its libraries and its GPU code."""
-        return _reads_binaries(self.target)
-
 
 def inspect_wheel(wheel: TorchWheel) -> Inspection:
     """One pass over the wheel, which reports nothing. Call it inside `reading_wheels`."""
@@ -64,18 +60,22 @@ def inspect_wheel(wheel: TorchWheel) -> Inspection:
     files = scan(wheel, known)
     binaries = [file.binary for file in files.values() if file.binary]
     features = {feature.name: _has(feature, target, files) for feature in known}
-    present = [name for name, has in features.items() if has and _reads_binaries(target)]
+    present = [name for name, has in features.items() if has]
     found = linking.read_libraries(wheel, binaries, present)
-    glibc = linking.oldest_glibc(target.cpu, binaries) if binaries else None
+    is_linux = target.system == "linux"
+    glibc = linking.oldest_glibc(target.cpu, binaries) if binaries and is_linux else None
+    macos = linking.oldest_macos(binaries)
     gpu_code = read_gpu_code(wheel, binaries)
-    toolkit = cuda.toolkits().get(target.cuda) if _reads_binaries(target) else None
+    # The catalog has the numbers of Linux drivers.
+    toolkit = cuda.toolkits().get(target.cuda) if is_linux else None
     return Inspection(
         path=wheel.path,
         version=str(wheel.version),
         commit=wheel.stated("git_version"),
         target=target,
-        cxx11_abi=_cxx11_abi(wheel, binaries),
+        cxx11_abi=_cxx11_abi(wheel, binaries) if is_linux else None,
         glibc=glibc,
+        macos=macos,
         driver=toolkit.driver if toolkit else None,
         requires=tuple(map(str, wheel.requires)),
         installs={
@@ -89,17 +89,14 @@ def inspect_wheel(wheel: TorchWheel) -> Inspection:
         findings=(
             *agreement.record_findings(wheel, files),
             *agreement.version_findings(wheel),
-            *agreement.tag_findings(wheel, files, glibc),
+            *agreement.tag_findings(wheel, files, glibc, macos),
             *linking.linking_findings(found, binaries),
+            *linking.page_findings(target.cpu, binaries),
             *_gaps(target, gpu_code),
         ),
         files=files,
         provenance=wheel.provenance,
     )
-
-
-def _reads_binaries(target: Target) -> bool:
-    return target.platform.startswith("linux-")
 
 
 def _has(feature: libraries.Feature, target: Target, files: Mapping[str, File]) -> bool | None:
@@ -119,13 +116,6 @@ def _cxx11_abi(wheel: TorchWheel, binaries: Sequence[Binary]) -> bool | None:
 
 
 def _gaps(target: Target, gpu_code: GpuCode) -> Iterator[Finding]:
-    if not _reads_binaries(target):
-        yield warning(
-            "binaries-unread",
-            f"torchkiln reads the binaries of Linux wheels only, so the libraries and the GPU code "
-            f"of this {target.platform} wheel were not checked.",
-            "Try the wheel on that platform.",
-        )
-    elif target.has_cuda and not gpu_code.own:
+    if target.has_cuda and not gpu_code.own:
         message = f"The wheel says CUDA {target.cuda}, but torch's own binaries hold no GPU code."
         yield warning("gpu-code-missing", message, "Build it again with --arch or --gpu.")
