@@ -1,5 +1,6 @@
 """Small real binaries for Windows and macOS, made with clang and lld. They need no SDK."""
 
+import hashlib
 import re
 import subprocess
 
@@ -62,3 +63,13 @@ def load_commands(path):
 def texts(path, command):
     pattern = rf"cmd {command}\n.*\n +(?:name|path) (.*) \(offset"
     return re.findall(pattern, load_commands(path))
+
+
+def is_signed(path):
+    """Without our reader: the hashes of all pages before the signature stand in it, in order."""
+    found = re.search(r"LC_CODE_SIGNATURE\n.*\n +dataoff (\d+)", load_commands(path))
+    if not found:
+        return False
+    data, end = path.read_bytes(), int(found[1])
+    pages = (data[at : min(at + 4096, end)] for at in range(0, end, 4096))
+    return b"".join(hashlib.sha256(page).digest() for page in pages) in data[end:]

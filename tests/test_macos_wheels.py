@@ -1,12 +1,10 @@
 """Repack, inspect, diff and libtorch on macOS wheels. LLVM's tools read the results."""
 
-import hashlib
-import re
 import struct
 
 import crosskit
 import pytest
-from crosskit import dylib, load_commands, texts
+from crosskit import dylib, is_signed, load_commands, texts
 from wheelkit import names, torch_wheel, unpack
 
 from torchkiln.formats import macho
@@ -24,16 +22,6 @@ def own(folder, *needs, flags=(), **options):
     return dylib(
         folder / "libtorch_cpu.dylib", needs, flags, "@rpath/libtorch_cpu.dylib", **options
     )
-
-
-def is_signed(path):
-    """Without our reader: the hashes of all pages before the signature stand in it, in order."""
-    found = re.search(r"LC_CODE_SIGNATURE\n.*\n +dataoff (\d+)", load_commands(path))
-    if not found:
-        return False
-    data, end = path.read_bytes(), int(found[1])
-    pages = (data[at : min(at + 4096, end)] for at in range(0, end, 4096))
-    return b"".join(hashlib.sha256(page).digest() for page in pages) in data[end:]
 
 
 def test_names_and_paths_lead_into_the_wheel_and_all_is_signed(kiln, tmp_path):
