@@ -16,7 +16,7 @@ from crosskit import is_signed, load_commands, texts
 from wheelkit import unpack
 
 PATCH = "--- /dev/null\n+++ b/torch/grafted.py\n@@ -0,0 +1 @@\n+ANSWER = 42\n"
-MACH_O = b"\xcf\xfa\xed\xfe"
+MAGICS = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
 def graft(release: str, platform: str, folder: Path) -> Path:
@@ -28,7 +28,7 @@ def graft(release: str, platform: str, folder: Path) -> Path:
 
 def is_binary(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(4) == MACH_O
+        return file.read(4) in MAGICS
 
 
 def check(binary: Path, tagged: tuple[int, ...], cpu: str) -> None:

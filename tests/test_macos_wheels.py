@@ -97,7 +97,7 @@ def test_the_tag_is_that_of_the_newest_binary(kiln, tmp_path):
     options = {"cpu": "x86_64", "macos": "10.15"}
     cpu = own(tmp_path, dylib(tmp_path / "libuv.dylib", **options), cpu="x86_64", macos="10.14")
     raw = mac_wheel(tmp_path, {CPU_LIBRARY: cpu}, "macosx_10_9_x86_64")
-    assert "need macOS 10.14" in kiln("inspect", "--wheel", raw).said("tag-mismatch")
+    assert "needs macOS 10.14" in kiln("inspect", "--wheel", raw).said("tag-mismatch")
     run = kiln("repack", "--wheel", raw)
     assert run.wheel.name.endswith("macosx_10_15_x86_64.whl")
     assert "libuv.dylib needs macOS 10.15" in run.said("platform-tag-raised")
@@ -124,6 +124,20 @@ def test_a_universal_library_gives_its_part_and_another_cpu_is_refused(kiln, tmp
     copy = site / "torch/lib/libuv.dylib"
     assert is_signed(copy)
     assert "X86_64" not in load_commands(copy)
+
+
+def test_a_bundled_library_for_a_newer_system_is_only_a_warning(kiln, tmp_path):
+    omp = dylib(tmp_path / "libomp.dylib", macos="14.0")
+    raw = mac_wheel(tmp_path, {"torch/lib/libomp.dylib": omp})
+    assert "needs macOS 14.0" in kiln("inspect", "--wheel", raw).ok.said("tag-too-wide")
+
+
+def test_the_systems_cxx_library_serves_where_no_other_is_found(kiln, tmp_path):
+    cxx = dylib(tmp_path / "conda" / "libc++.1.dylib", name="@rpath/libc++.1.dylib")
+    raw = mac_wheel(tmp_path, {CPU_LIBRARY: own(tmp_path, cxx)})
+    for flags, folder in ([], "/usr/lib"), (["--libs", cxx.parent], "@rpath"):
+        site = unpack(kiln("repack", "--wheel", raw, *flags).wheel, tmp_path / "site")
+        assert texts(site / CPU_LIBRARY, "LC_LOAD_DYLIB") == [f"{folder}/libc++.1.dylib"]
 
 
 def test_a_weak_library_may_be_missing(kiln, tmp_path):

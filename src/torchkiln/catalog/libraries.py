@@ -68,6 +68,11 @@ def is_macos_baseline(install_name: str) -> bool:
     return matches(install_name, load("libraries")["macos-baseline"])
 
 
+def macos_fallback(install_name: str) -> str | None:
+    paths: list[str] = load("libraries")["macos-fallbacks"]
+    return next((p for p in paths if install_name == f"@rpath/{p.rpartition('/')[2]}"), None)
+
+
 def components() -> list[Component]:
     return [
         Component(

@@ -161,7 +161,8 @@ class _Walk:
             binary.links[needed] = f"{LIBRARY_FOLDER}/{name}"
             is_weak = isinstance(binary.linked, macho.MachO) and needed in binary.linked.weak
             shelves = [*self._shelves_along(binary, beside), *self._shelves(binary)]
-            self._bundle(binary, [name], shelves, is_required=not is_weak)
+            is_required = not is_weak and not libraries.macos_fallback(needed)
+            self._bundle(binary, [name], shelves, is_required)
 
     def _is_supplied(self, binary: Binary, needed: str) -> bool:
         """By every system, or by a requirement."""
@@ -301,7 +302,8 @@ class _Walk:
 
     def _not_found(self, name: str) -> Finding:
         needers, places = self._missing[name]
-        evidence = [f"needed by {', '.join(sorted(needers))}", f"looked in {', '.join(places)}"]
+        looked = f"looked in {', '.join(places) or 'the wheel alone'}"
+        evidence = [f"needed by {', '.join(sorted(needers))}", looked]
         modes = "pip or system" if self._wheel.target.system == "linux" else "system"
         other_way = f"--cuda-libs {modes}" if libraries.is_nvidia(name) else "the config's exclude"
         fix = (

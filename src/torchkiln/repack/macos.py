@@ -69,6 +69,8 @@ def _commands(
         names[image.soname] = f"@rpath/{binary.name}"
     for needed, found in binary.links.items():
         library = closure.binaries.get(closure.replaced.get(found, found))
+        if not library and (fallback := libraries.macos_fallback(needed)):
+            names[needed] = fallback
         if not library or folder_of(needed, binary.path) == library.path:
             continue
         wanted.append(posixpath.dirname(library.path) or ".")

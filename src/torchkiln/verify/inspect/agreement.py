@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from torchkiln.catalog import libraries
 from torchkiln.formats import macho, manylinux
 from torchkiln.formats.wheel import FileName
 from torchkiln.model.results import Finding, error, info, warning
@@ -73,7 +74,7 @@ def _parsed(text: str) -> Version | None:
 
 
 def tag_findings(
-    wheel: TorchWheel, files: Mapping[str, File], glibc: str | None, macos: str | None
+    wheel: TorchWheel, files: Mapping[str, File], glibc: str | None
 ) -> Iterator[Finding]:
     target, name = wheel.target, wheel.file_name
     wrong = [
@@ -87,12 +88,7 @@ def tag_findings(
         if (module := _MODULE.match(path)) and f"cp{module[1]}" != target.python_tag
     ]
     odd: list[str] = []
-    promised = macho.macos_of(wheel.platform_tag)
-    if macos and promised and promised < numbers(macos):
-        # From 11 on, a tag cannot name a minor version.
-        is_harmless = numbers(macos) <= _OLDEST_LIVE_MACOS or promised[0] == numbers(macos)[0] > 10
-        line = f"{wheel.platform_tag} is too wide: the binaries need macOS {macos}"
-        (odd if is_harmless else wrong).append(line)
+    yield from _compare_macos(wheel, files, wrong, odd)
     if name:
         _compare_name(wheel, name, glibc, wrong, odd)
     else:
@@ -106,6 +102,23 @@ def tag_findings(
     elif odd:
         message = "The tags are loose, as those of official wheels are. It does no harm."
         yield info("tag-loose", message, evidence=odd)
+
+
+def _compare_macos(
+    wheel: TorchWheel, files: Mapping[str, File], wrong: list[str], odd: list[str]
+) -> Iterator[Finding]:
+    promised, bundled = macho.macos_of(wheel.platform_tag), []
+    for path, file in files.items():
+        image = file.binary and file.binary.linked
+        needs = image.oldest_macos if isinstance(image, macho.MachO) else None
+        if promised and needs and promised < needs:
+            # From 11 on, a tag cannot name a minor version.
+            is_harmless = needs <= _OLDEST_LIVE_MACOS or promised[0] == needs[0] > 10
+            kind = odd if is_harmless else wrong if libraries.is_own(path) else bundled
+            kind.append(f"{path} needs macOS {needs[0]}.{needs[1]}")
+    if bundled:
+        message = f"The tag {wheel.platform_tag} is wider than the bundled libraries are built for."
+        yield warning("tag-too-wide", message, "repack --wheel FILE raises it.", bundled)
 
 
 def _compare_name(

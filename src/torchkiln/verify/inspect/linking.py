@@ -130,7 +130,7 @@ def _supplier(
     name = posixpath.basename(needed)
     if libraries.is_driver(name):
         return "driver", None
-    if loader_for(wheel.target).is_baseline(needed):
+    if loader_for(wheel.target).is_baseline(needed) or libraries.macos_fallback(needed):
         return "baseline", None
     # No package can have a file under the hashed name of a copy.
     for requirement in requirements if name == libraries.without_hash(name) else ():

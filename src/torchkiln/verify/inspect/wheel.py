@@ -64,7 +64,6 @@ def inspect_wheel(wheel: TorchWheel) -> Inspection:
     found = linking.read_libraries(wheel, binaries, present)
     is_linux = target.system == "linux"
     glibc = linking.oldest_glibc(target.cpu, binaries) if binaries and is_linux else None
-    macos = linking.oldest_macos(binaries)
     gpu_code = read_gpu_code(wheel, binaries)
     # The catalog has the numbers of Linux drivers.
     toolkit = cuda.toolkits().get(target.cuda) if is_linux else None
@@ -75,7 +74,7 @@ def inspect_wheel(wheel: TorchWheel) -> Inspection:
         target=target,
         cxx11_abi=_cxx11_abi(wheel, binaries) if is_linux else None,
         glibc=glibc,
-        macos=macos,
+        macos=linking.oldest_macos(binaries),
         driver=toolkit.driver if toolkit else None,
         requires=tuple(map(str, wheel.requires)),
         installs={
@@ -89,7 +88,7 @@ def inspect_wheel(wheel: TorchWheel) -> Inspection:
         findings=(
             *agreement.record_findings(wheel, files),
             *agreement.version_findings(wheel),
-            *agreement.tag_findings(wheel, files, glibc, macos),
+            *agreement.tag_findings(wheel, files, glibc),
             *linking.linking_findings(found, binaries),
             *linking.page_findings(target.cpu, binaries),
             *_gaps(target, gpu_code),
