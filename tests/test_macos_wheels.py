@@ -8,6 +8,7 @@ from crosskit import dylib, is_signed, load_commands, texts
 from wheelkit import names, torch_wheel, unpack
 
 from torchkiln.formats import macho
+from torchkiln.repack.survey import Survey
 
 pytestmark = pytest.mark.needs(*crosskit.TOOLS)
 
@@ -158,6 +159,21 @@ def test_a_full_header_or_a_cut_off_file_is_refused(kiln, tmp_path):
     for size in (100, 5000):
         raw = mac_wheel(tmp_path / "b", {CPU_LIBRARY: cpu.read_bytes()[:size]})
         assert CPU_LIBRARY in kiln("repack", "--wheel", raw).refused("wheel-unreadable")
+
+
+def test_a_second_graft_goes_by_what_the_first_read(kiln, tmp_path):
+    files = {CPU_LIBRARY: own(tmp_path, flags=["-rpath", "/Users/builder/lib"])}
+    base = torch_wheel(tmp_path, files, version="2.0.0", tag=crosskit.tag("macosx_11_0_arm64"))
+    flags = ["--commit", "v2.0.0", "--platform", "macos-arm64", "--base-wheel", base, "--no-smoke"]
+    for number in (1, 2):
+        patch = tmp_path / f"{number}.patch"
+        patch.write_text(f"--- /dev/null\n+++ b/torch/new.py\n@@ -0,0 +1 @@\n+x = {number}\n")
+        made = kiln("build", *flags, "--patch", patch, "--cuda-libs", "pip").wheel
+        site = unpack(made, tmp_path / f"site-{number}")
+        assert (site / "torch" / "new.py").read_text() == f"x = {number}\n"
+        assert (texts(site / CPU_LIBRARY, "LC_RPATH"), is_signed(site / CPU_LIBRARY)) == ([], True)
+    (survey,) = (tmp_path / "home").rglob("surveys/*")
+    assert Survey(survey).load()[CPU_LIBRARY].search_path == ["/Users/builder/lib"]
 
 
 def test_libtorch_takes_what_delocate_put_elsewhere(kiln, tmp_path):

@@ -1,5 +1,6 @@
 """inspect: what a wheel holds, as JSON keys and as a summary."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +18,8 @@ from torchkiln.workflows.result import Result
 Rows = Iterator[tuple[str, str]]
 _UNKNOWN = "unknown"
 _LINE = 84
+# Windows has dozens of these names for parts of itself.
+_API_SET = re.compile(r"^(api-ms-win-).*")
 
 
 def run(flags: Mapping[str, Any], result: Result) -> None:
@@ -91,7 +94,8 @@ def _identity(wheel: Inspection) -> Rows:
 
 def _libraries(wheel: Inspection) -> Rows:
     for source in get_args(Source):
-        names = dict.fromkeys(each.name for each in wheel.libraries if each.source == source)
+        found = [each.name for each in wheel.libraries if each.source == source]
+        names = dict.fromkeys(_API_SET.sub(r"\1*", name) for name in found)
         yield from _wrapped({"driver": "driver's", "pip": "from pip"}.get(source, source), names)
 
 

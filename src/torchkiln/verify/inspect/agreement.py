@@ -107,7 +107,8 @@ def tag_findings(
 def _compare_macos(
     wheel: TorchWheel, files: Mapping[str, File], wrong: list[str], odd: list[str]
 ) -> Iterator[Finding]:
-    promised, bundled = macho.macos_of(wheel.platform_tag), []
+    promised = macho.macos_of(wheel.platform_tag)
+    bundled: list[str] = []
     for path, file in files.items():
         image = file.binary and file.binary.linked
         needs = image.oldest_macos if isinstance(image, macho.MachO) else None
