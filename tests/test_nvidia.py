@@ -12,8 +12,13 @@ from pathlib import Path
 import index_server
 import pytest
 
+from torchkiln.builders.nvidia import Downloads
 from torchkiln.catalog import nvidia
 from torchkiln.catalog.rows import load
+from torchkiln.model.plan import Conda
+from torchkiln.model.target import Target
+from torchkiln.model.workspace import Workspace
+from torchkiln.support import offline
 
 pytestmark = pytest.mark.needs("nvcc")
 
@@ -95,6 +100,24 @@ def test_archives_make_a_toolkit_once_although_the_connection_drops(kiln, site, 
     assert "release" in subprocess.check_output([env["CUDACXX"], "--version"], text=True)
     site.server.downloads.clear()
     assert kiln("image", *flags).ok and site.server.downloads == []
+
+
+def test_an_offline_folder_carries_the_archives(site, tmp_path):
+    def downloads(workspace):
+        homes = workspace.toolchain("cuda") / "cuda", workspace.toolchain("cudnn")
+        conda = Conda(workspace.toolchain("gcc"), (), "", 11, "2.17", "archives", {}, *homes)
+        return Downloads(Target("3.9", "11.8", "linux-x86_64"), conda, workspace)
+
+    site.stock_archives()
+    here, there = Workspace(tmp_path / "here"), Workspace(tmp_path / "there")
+    with offline.filling(tmp_path / "usb", here):
+        downloads(here).gather()
+    shutil.rmtree(site.server.root)
+    with offline.reading(tmp_path / "usb", there):
+        downloads(there).require_reachable()
+        downloads(there).install()
+    assert (there.toolchain("cuda") / "cuda/lib64/libcublas.so").read_text() == "libcublas"
+    assert (there.toolchain("cudnn") / "include/cudnn.h").exists()
 
 
 def test_an_installer_is_told_to_stay_in_its_folder(kiln, site, flags):
