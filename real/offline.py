@@ -8,7 +8,7 @@ import pytest
 from conftest import isolated, kiln, shared_home, standin  # noqa: F401
 from standin import write
 from test_docker import BASE, address, api, flags, reason  # noqa: F401
-from test_offline import CPU, carry, folder, offline  # noqa: F401
+from test_offline import carry, folder, offline  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -20,8 +20,8 @@ def test_the_official_wheel_is_grafted_and_smoke_tested(kiln, folder, carry, tmp
     assert offline(carry(), "build", *asked).ok.checks["matmul"] == "passed"
 
 
-def test_the_conda_builder(kiln, standin, folder, carry):
-    asked = ["--source", standin.url, *CPU, "--builder=conda"]
+def test_the_conda_builder_and_an_old_python(kiln, standin, folder, carry):
+    asked = ["--source", standin.url, "--builder=conda", "--python=3.7", "--cuda=cpu"]
     assert kiln("fetch", *asked, "--out", folder).ok
     assert offline(carry(), "build", *asked).ok.checks["matmul"] == "passed"
 

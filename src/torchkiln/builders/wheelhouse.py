@@ -47,4 +47,4 @@ def target_python(folder: offline.Folder, version: str, workspace: Workspace) ->
             said = process.run([python, "-m", "pip", "--version"], env=pythons.private_env())
             pip = [f"pip=={found}" for found in re.findall(r"^pip (\S+)", said.text, re.MULTILINE)]
             gather(folder, f"pip for Python {version}", lambda to: run_pip(python, pip, to))
-    return place / "bin" / "python"
+    return pythons.of_environment(place)

@@ -2,6 +2,7 @@
 
 import ast
 import tomllib
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -19,7 +20,7 @@ def requirements(git: Repository, commit: str) -> list[str]:
     with suppress(ValueError):
         project = tomllib.loads((git.read(commit, "pyproject.toml") or b"").decode())
         lines += project.get("project", {}).get("dependencies", [])
-    with suppress(SyntaxError, ValueError):
+    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
         for node in ast.walk(ast.parse(git.read(commit, "setup.py") or b"")):
             lines += (text for value in _added_by(node) for text in _texts(value))
     return [line for line in dict.fromkeys(lines) if _is_requirement(line)]

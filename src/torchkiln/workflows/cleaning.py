@@ -46,10 +46,7 @@ def clean(workspace: Workspace, also: Sequence[str], is_dry: bool) -> list[Lot]:
             if paths
         ]
         if not is_dry:
-            for build in builds:
-                if build.id in names:
-                    # ninja outlives a kill -9 of ours, and would go on writing.
-                    process.end_recorded(build.path / "session", build.path)
+            _end_leftovers([build for build in builds if build.id in names])
             for name, paths, _ in lots:
                 if name in names and paths:
                     events.step("clean", name)
@@ -71,6 +68,17 @@ def _chosen(also: Sequence[str], builds: Sequence[Build]) -> set[str]:
             fix = f"Name one of {', '.join(parts)}, or {_ALL}, or a build's id as status shows it."
             raise refusal("usage", f"--also {word} {problem}.", did_you_mean(word, parts) + fix)
     return names | set(ids if "trees" in names else ())
+
+
+def _end_leftovers(builds: Sequence[Build]) -> None:
+    """Compilers and containers outlive a kill -9 of ours, and would go on writing."""
+    for build in builds:
+        process.end_recorded(build.path / "session", build.path)
+    if any(build.stage == "interrupted" for build in builds):
+        from torchkiln.builders import engine
+
+        if engine.answers():
+            engine.Engine().remove_orphans()
 
 
 def _remove(paths: Sequence[Path]) -> None:

@@ -1,8 +1,7 @@
 """Fills an offline folder, and tells whether one will serve a build."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from torchkiln.builders import wheelhouse
@@ -24,10 +23,22 @@ from torchkiln.workflows.result import Result
 from torchkiln.workflows.supplies import Supplies
 
 
+@dataclass(frozen=True)
+class _Empty(Workspace):
+    """A workspace with nothing installed, which shares the user's cache of conda-forge."""
+
+    users: Workspace
+
+    @property
+    def conda_cache(self) -> Path:
+        return self.users.conda_cache
+
+
 @reading_wheels()
 def fetch(config: Config, workspace: Workspace, out: Path, result: Result) -> offline.Folder:
     require_writable(out)
-    with offline.filling(out, workspace) as folder, _empty_beside(workspace) as empty:
+    with offline.filling(out, workspace) as folder, files.scratch(workspace.scratch) as scratch:
+        empty = _Empty(scratch, workspace)
         facts = planning.plan(config, workspace, result, will_build=True)
         _require_same_platform(folder, facts)
         manifest, machine = folder.manifest, facts.machine
@@ -109,16 +120,6 @@ def _require_same_platform(folder: offline.Folder, facts: Facts) -> None:
 def _described(facts: Facts, plan: Plan) -> str:
     way = f"--builder {plan.recipe.builder}" if plan.recipe else "a graft"
     return f"{carried.name_of(facts.source.url, facts.source.ref)}, {plan.target.name}, {way}"
-
-
-@contextmanager
-def _empty_beside(workspace: Workspace) -> Iterator[Workspace]:
-    with files.scratch(workspace.scratch) as scratch:
-        empty = Workspace(scratch)
-        workspace.conda_cache.mkdir(parents=True, exist_ok=True)
-        empty.conda_cache.parent.mkdir()
-        empty.conda_cache.symlink_to(workspace.conda_cache)
-        yield empty
 
 
 def _gather_torchkiln(folder: offline.Folder, empty: Workspace) -> None:
