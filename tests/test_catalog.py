@@ -163,6 +163,10 @@ def test_a_jetson_is_known_by_its_files(monkeypatch, tmp_path):
     (tmp_path / "model").write_text("NVIDIA Jetson Nano Developer Kit\0")
     monkeypatch.setattr(machine, "_TEGRA_RELEASE", tmp_path / "release")
     monkeypatch.setattr(machine, "_BOARD", tmp_path / "model")
+    swaps = "Filename Type Size\n/dev/zram0 partition 507408 0 5\n/swap file 4194304 0 -2\n"
+    (tmp_path / "swaps").write_text(swaps)
+    monkeypatch.setattr(machine, "_SWAPS", tmp_path / "swaps")
     monkeypatch.setattr(machine.process, "run", lambda *_, **__: Outcome(127, ()))
     board = machine.survey(None, {})
     assert (board.gpus, jetson.jetpack(board.l4t).cuda) == ((Arch(5, 3),), "10.2")
+    assert board.swap == 4 << 30

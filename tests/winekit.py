@@ -1,5 +1,6 @@
 """torchkiln itself under Wine: a Windows Python from conda-forge, and Windows wheels."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,9 +11,11 @@ from pathlib import Path
 
 from torchkiln.builders import conda_forge
 from torchkiln.model.workspace import Workspace
+from torchkiln.support import store
 
 PROJECT = Path(__file__).resolve().parent.parent
 MINGW = "x86_64-w64-mingw32-gcc"
+_FILES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT", "PIP_FIND_LINKS", "REQUESTS_CA_BUNDLE")
 # Wine 8 lacks this DLL of Windows 10, and everything that is written in Rust imports it.
 _RANDOM = """
 unsigned char __stdcall SystemFunction036(void *, unsigned long);
@@ -20,6 +23,14 @@ __declspec(dllexport) int ProcessPrng(void *to, unsigned long long size) {
     return SystemFunction036(to, size);
 }
 """
+
+
+def compiled(path, code, *flags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(
+        [MINGW, "-o", path, "-xc", "-", "-xnone", *flags], input=code.encode(), check=True
+    )
+    return path
 
 
 def seen(path):
@@ -38,6 +49,7 @@ class Wine:
     @property
     def env(self):
         inherited = {name: text for name, text in os.environ.items() if name != "DISPLAY"}
+        inherited |= {k: seen(v) for k, v in inherited.items() if k in _FILES and v.startswith("/")}
         return inherited | {
             "WINEPREFIX": str(self.root / "prefix"),
             "WINEDEBUG": "-all",
@@ -58,6 +70,24 @@ class Wine:
             out, errors = (text.decode("utf-8", "replace") for text in child.communicate())
         return subprocess.CompletedProcess(args, child.returncode, out, errors)
 
+    def kiln(self, *args, **options):
+        """Its exit code, its JSON and its progress."""
+        program = "from torchkiln.cli.program import main; main()"
+        done = self.python("-c", program, *args, "--json", **options)
+        assert done.stdout.startswith("{"), done.stderr
+        return done.returncode, json.loads(done.stdout), done.stderr
+
+    def provide_python(self, version):
+        """From outside: Wine cannot tell rattler whether a certificate has been revoked."""
+        prefix = Workspace(self.drive / "kiln").python(version)
+
+        def install():
+            specs = [f"python {version}.*", "pip"]
+            conda_forge.install(specs, prefix, Workspace(self.root), subdir="win-64")
+            return store.Stored(prefix / "python.exe")
+
+        store.once(prefix, install)
+
     def stop(self):
         """Ends the programs of this prefix alone."""
         subprocess.run(["wineserver", "-k"], env=self.env, check=False)
@@ -72,8 +102,7 @@ def set_up(root):
     subprocess.run(["wine", "wineboot", "--init"], env=wine.env, check=True, **quiet)
     shim = wine.drive / "windows" / "system32" / "bcryptprimitives.dll"
     if not shim.exists():
-        argv = [MINGW, "-shared", "-xc", "-", "-o", shim, "-ladvapi32"]
-        subprocess.run(argv, input=_RANDOM.encode(), check=True)
+        compiled(shim, _RANDOM, "-shared", "-ladvapi32")
     version = "{}.{}".format(*sys.version_info)
     specs = [f"python {version}.*"]
     conda_forge.install(specs, wine.drive / "python", Workspace(root), subdir="win-64")

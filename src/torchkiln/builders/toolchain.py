@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchkiln.model.plan import Plan, Recipe
 from torchkiln.support.errors import refusal
-from torchkiln.support.process import Outcome
+from torchkiln.support.process import Outcome, spelled
 
 # Without start-up files, which would change the variables.
 SHELL = ("bash", "--norc", "--noprofile")
@@ -37,7 +37,7 @@ def try_toolchain(
                 "toolchain-broken",
                 f"{argv[0]} cannot compile a one-line program.",
                 "Mend the toolchain, or the compiler flags given with --env.",
-                [shlex.join([*argv, name]), *outcome.tail[:15]],
+                [spelled([*argv, name]), *outcome.tail[:15]],
             )
 
 

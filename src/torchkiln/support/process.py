@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import threading
@@ -66,6 +67,11 @@ def in_shell(line: str) -> Sequence[str]:
     """What `run` takes for a line of the system's shell."""
     # cmd has its own rules for quotes, so its command line must not be made from a list.
     return f'cmd /d /s /c "{line}"' if sys.platform == "win32" else ["sh", "-c", line]
+
+
+def spelled(argv: Sequence[str]) -> str:
+    """A command for the user to paste into this system's shell."""
+    return subprocess.list2cmdline(argv) if sys.platform == "win32" else shlex.join(argv)
 
 
 def run(

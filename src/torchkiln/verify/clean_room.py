@@ -55,19 +55,25 @@ class RoomFinder:
     """In two steps: the Python is chosen before the wheel is installed, and the image after."""
 
     def __init__(
-        self, wheel: TorchWheel, image: str | None, library_folders: Sequence[Path]
+        self,
+        wheel: TorchWheel,
+        image: str | None,
+        library_folders: Sequence[Path],
+        emulator: Sequence[str],
     ) -> None:
         self._wheel = wheel
         self._image = image
         self._folders = library_folders
-        self._host = Host(library_folders)
+        self._host = Host(wheel.target, library_folders)
         self._engine: Engine | None = None
-        self._why_not = "no container engine answers"
+        self._why_not = f"emulated by {emulator[0]}" if emulator else "no container engine answers"
         self.findings: list[Finding] = []
 
     def python(self, workspace: Workspace) -> Path:
         version = self._wheel.target.python
-        if self._image == ON_THIS_MACHINE:
+        if self._wheel.target.system != "linux":
+            self._why_not = "containers are for Linux wheels"
+        elif self._image == ON_THIS_MACHINE:
             self._why_not = "the config asks for that"
         elif self._leaves_out and not (self._image or self._built_in):
             self._why_not = "the wheel leaves libraries to the system"

@@ -2,21 +2,22 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from torchkiln.catalog import libraries, rooms
-from torchkiln.catalog.rows import matches
-from torchkiln.formats import elf, fatbin, manylinux
-from torchkiln.formats.content import File, FormatError
+from torchkiln.formats import elf, macho, manylinux
+from torchkiln.formats.content import File
 from torchkiln.model.target import numbers
 from torchkiln.verify.inspect.gpu import GpuCode, own_codes
 from torchkiln.verify.inspect.linking import oldest_glibc
 from torchkiln.verify.inspect.scan import Binary
+from torchkiln.wheels.loaders import Linked, loader_for, naming
 from torchkiln.wheels.torch_wheel import LIBRARY_FOLDER, TorchWheel
 
-_HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=[.-])")
+# Libraries, as against Python's modules.
+_SHARED = ("lib*", "*.dll")
 # torch's own functions that take or give a std::string, in each ABI. Other namespaces mislead:
 # old-ABI wheels hold parts of a newer libstdc++, and new-ABI ones hold cuDNN.
 _OWN_SYMBOL = rb"\0_ZNK?(?:3c10|2at|5torch|6caffe2)[^\0]*?"
@@ -30,29 +31,27 @@ class Installed:
     def __init__(self, wheel: TorchWheel, site: Path) -> None:
         self._wheel = wheel
         self.site = site
-        self.binaries: dict[str, elf.Elf] = {}
+        self._loader = loader_for(wheel.target)
+        self.binaries: dict[str, Linked] = {}
         for name in wheel.members:
             if (site / name).is_file() and (binary := self._read(name)):
                 self.binaries[name] = binary
-        self._names = {posixpath.basename(path) for path in self.binaries}
-        self._names |= {binary.soname for binary in self.binaries.values() if binary.soname}
 
-    def _read(self, name: str | Path) -> elf.Elf | None:
-        with File(self.site / name).reader() as read:
-            try:
-                return elf.read_elf(read) if elf.cpu_of(read) == self._wheel.target.cpu else None
-            except FormatError as problem:
-                raise FormatError(f"{name} cannot be read: {problem}") from None
+    def _read(self, name: str | Path) -> Linked | None:
+        loader, file = self._loader, File(self.site / name)
+        with naming(str(name)):
+            return loader.read(file) if loader.cpu_of(file) == loader.cpu else None
 
     @cached_property
-    def own(self) -> dict[str, elf.Elf]:
+    def own(self) -> dict[str, Linked]:
         """The binaries that are not NVIDIA's."""
         pairs = self.binaries.items()
         return {path: b for path, b in pairs if not libraries.is_nvidia(posixpath.basename(path))}
 
     @cached_property
     def needed(self) -> list[str]:
-        return sorted({name for binary in self.own.values() for name in binary.needed})
+        wanted = (name for binary in self.own.values() for name in binary.needed)
+        return sorted(set(map(posixpath.basename, wanted)))
 
     @cached_property
     def gpu_code(self) -> GpuCode:
@@ -60,7 +59,7 @@ class Installed:
         found = []
         for path in filter(libraries.is_own, self.binaries):
             with File(self.site / path).reader() as read:
-                found.append(fatbin.containers(read))
+                found.append(self._loader.gpu_code(read, self.binaries[path]))
         return GpuCode(own_codes(self._wheel, found), {}, {})
 
     def abi_users(self) -> dict[bool, list[str]]:
@@ -68,7 +67,7 @@ class Installed:
         users: dict[bool, list[str]] = {True: [], False: []}
         for path, binary in self.own.items():
             with File(self.site / path).reader() as read:
-                symbols = elf.symbol_names(read, binary)
+                symbols = elf.symbol_names(read, binary) if isinstance(binary, elf.Elf) else b""
             for is_cxx11, mark in _ABI_MARKS.items():
                 users[is_cxx11] += [posixpath.basename(path)] * bool(mark.search(symbols))
         return users
@@ -86,32 +85,44 @@ class Installed:
         problems: dict[str, list[str]] = {}
         for path, binary in sorted(self.binaries.items()):
             opened = libraries.opened_by(posixpath.basename(path))
-            wanted = [[name] for name in binary.needed]
+            optional = binary.weak if isinstance(binary, macho.MachO) else []
+            wanted = [[name] for name in binary.needed if name not in optional]
             wanted += [patterns for rule in opened for patterns in rule.required]
             for patterns in wanted:
-                is_inside = any(matches(name, patterns) for name in self._names)
-                if not is_inside and not self._is_accounted_for(patterns[-1]):
+                if not self._holds(path, patterns) and not self._is_accounted_for(patterns[-1]):
                     problems.setdefault(patterns[-1], []).append(posixpath.basename(path))
         return [f"{name} (for {', '.join(users[:3])})" for name, users in problems.items()]
 
-    def _is_accounted_for(self, name: str) -> bool:
-        provenance = self._wheel.provenance
-        if manylinux.is_baseline(name) or libraries.is_driver(name):
+    def _holds(self, user: str, patterns: Sequence[str]) -> bool:
+        # A Mach-O file names a library by its path, and an absolute one is never the wheel's.
+        names = [posixpath.basename(each) for each in patterns if not each.startswith("/")]
+        return any(
+            libraries.is_named(posixpath.basename(name), names)
+            for path, binary in self.binaries.items()
+            if self._loader.reaches(user, path)
+            for name in filter(None, [path, binary.soname])
+        )
+
+    def _is_accounted_for(self, needed: str) -> bool:
+        provenance, name = self._wheel.provenance, posixpath.basename(needed)
+        if self._loader.is_baseline(needed) or libraries.is_driver(name):
             return True
-        if name in provenance.get("left_to_system", ()):
+        if {needed, name} & set(provenance.get("left_to_system", ())):
+            return True
+        if any(libraries.supplies(each, name) for each in self._wheel.requires):
             return True
         by_system = provenance.get("cuda_libs") == "system"
         return libraries.is_nvidia(name) and (by_system or self.locate(name) != name)
 
     def strays(self, mapped: Iterable[str]) -> list[str]:
         """Loaded files from outside the environment, of which the wheel has its own."""
-        stems = {
-            _stem(path) for path in self.binaries if not manylinux.is_baseline(Path(path).name)
-        }
+        names = map(posixpath.basename, self.binaries)
+        stems = {_stem(name) for name in names if not self._loader.is_baseline(name)}
         stems |= {_stem(name) for name in self.needed if self.locate(name) != name}
         site = self.site.resolve()
         outside = [path for path in mapped if not Path(path).is_relative_to(site)]
-        return [path for path in outside if _stem(path) in stems and _stem(path).startswith("lib")]
+        shared = [path for path in outside if libraries.is_named(Path(path).name, _SHARED)]
+        return [p for p in shared if _stem(p) in stems and not self._loader.is_baseline(p)]
 
     def borrowed(self, mapped: Iterable[str], python: Path) -> list[str]:
         """Loaded libraries of this machine that nothing accounts for: they were opened by name."""
@@ -146,11 +157,12 @@ class Installed:
         problems = []
         for path, binary in sorted(self.binaries.items()):
             if posixpath.dirname(path) in ("torch", LIBRARY_FOLDER, "torch.libs"):
-                fixed = [entry for entry in binary.search_path if not entry.startswith("$")]
+                fixed = [entry for entry in binary.search_path if not entry.startswith(("$", "@"))]
                 problems += [f"{path} searches {entry or 'the current folder'}" for entry in fixed]
-                problems += [f"{path} wants an executable stack"] * binary.wants_executable_stack
+                if isinstance(binary, elf.Elf) and binary.wants_executable_stack:
+                    problems.append(f"{path} wants an executable stack")
         return problems
 
 
 def _stem(path: str) -> str:
-    return _HASH_IN_NAME.sub("", posixpath.basename(path)).partition(".")[0]
+    return libraries.without_hash(Path(path).name).partition(".")[0].lower()

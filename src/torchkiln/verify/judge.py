@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from torchkiln.catalog import cuda as cuda_catalog
+from torchkiln.catalog import libraries
 from torchkiln.catalog.rooms import gpu_excuse
 from torchkiln.model.arch import Arch
 from torchkiln.model.results import Check, Finding, error, warning
+from torchkiln.model.target import Target
 from torchkiln.support.secrets import mask
 from torchkiln.verify.clean_room import Rooms
 from torchkiln.verify.installed import Installed
@@ -58,13 +60,17 @@ def clean_room(rooms: Rooms, outside: Sequence[str], imports: bool) -> Answer:
     return answer("passed", f"the checks ran in {rooms.description}{but}")
 
 
-def search_paths(installed: Installed) -> Answer:
+def search_paths(target: Target, installed: Installed) -> Answer:
+    if target.system == "windows":
+        return answer("skipped", "a DLL has no search path")
     if leftovers := installed.leftovers():
         return answer("failed", "; ".join(leftovers))
     return answer("passed", "nothing of the build machine is searched")
 
 
-def cxx_abi(installed: Installed, asked: Answer | None) -> Answer | None:
+def cxx_abi(target: Target, installed: Installed, asked: Answer | None) -> Answer | None:
+    if target.system != "linux":
+        return answer("skipped", "only Linux has two")
     if not asked or asked["status"] != "passed":
         return asked
     stated, users = asked["is_cxx11"], installed.abi_users()
@@ -74,6 +80,16 @@ def cxx_abi(installed: Installed, asked: Answer | None) -> Answer | None:
     if not users[stated]:
         return answer("skipped", "none of its symbols shows an ABI")
     return answer("passed", f"its symbols have {_ABI_NAMES[stated]}, as torch says")
+
+
+def openmp(wheel: TorchWheel, installed: Installed, asked: Answer | None) -> Answer | None:
+    """A graft keeps the official binaries, and those for Arm have renamed their OpenMP."""
+    sonames = filter(None, (binary.soname for binary in installed.binaries.values()))
+    renamed = [n for n in sonames if libraries.is_openmp(n) and libraries.without_hash(n) != n]
+    if asked and renamed and wheel.provenance.get("route") == "graft":
+        reason = f"the official binaries call theirs {renamed[0]}, so an extension loads a second"
+        return answer("skipped", reason)
+    return asked
 
 
 def arch_list(wheel: TorchWheel, held: set[str], asked: Answer, archs: Sequence[Arch]) -> Answer:

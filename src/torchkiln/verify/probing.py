@@ -54,7 +54,8 @@ def probe(names: Sequence[str], python: Python, folder: Path) -> dict[str, Answe
 
 
 def ending(outcome: Outcome) -> str:
-    how = f"exit code {outcome.code}"
+    # Windows reports a crash as a status such as 0xc0000005.
+    how = f"exit code {hex(outcome.code) if outcome.code >> 31 > 0 else outcome.code}"
     with suppress(ValueError):
         how = signal.Signals(-outcome.code if outcome.code < 0 else outcome.code - _SIGNALLED).name
     how += ", out of memory" * outcome.ran_out_of_memory

@@ -1,7 +1,7 @@
 """Installs a wheel in a fresh environment, away from any source, and tries it."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ from torchkiln.catalog import build, libraries
 from torchkiln.model.arch import Arch, spell
 from torchkiln.model.config import TestConfig, is_on
 from torchkiln.model.results import Check, Finding
+from torchkiln.model.target import Target
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import events, files
 from torchkiln.verify import judge, own_tests, probing
 from torchkiln.verify.clean_room import RoomFinder, Rooms
+from torchkiln.verify.emulator import emulator_for
 from torchkiln.verify.inspect.gpu import GpuCode
 from torchkiln.verify.installed import Installed
 from torchkiln.verify.probing import Answer, answer
@@ -65,16 +67,20 @@ def smoke(
     wheel: TorchWheel, trial: Trial, workspace: Workspace, logs: Path | None = None
 ) -> tuple[list[Check], list[Finding]]:
     """With a folder for their `logs`, the user's own test commands run as well."""
-    version = wheel.target.python
-    finder = RoomFinder(wheel, trial.tests.image, trial.library_folders)
-    base = finder.python(workspace)
+    target, emulator = wheel.target, emulator_for(wheel.target)
+    finder = RoomFinder(wheel, trial.tests.image, trial.library_folders, emulator)
+    trial = replace(trial, gpus=()) if emulator else trial
     with files.scratch(workspace.scratch) as scratch:
+        home = scratch / "env"
+        if emulator:
+            python = pythons.emulated_environment(target, emulator, home, workspace)
+        else:
+            base = finder.python(workspace)
+            python = pythons.create_environment(base, target.python, home, workspace)
         events.step("smoke", f"installing {wheel.path.name} in a fresh environment")
-        python = pythons.create_environment(base, version, scratch / "env", workspace)
         installation = pythons.pip_install(python, [wheel.path, wheel.numpy])
         if installation.ok:
-            site = scratch / "env" / "lib" / f"python{version}" / "site-packages"
-            installed = Installed(wheel, site)
+            installed = Installed(wheel, pythons.packages_of(home, target.python))
             has_gpu = wheel.target.has_cuda and bool(_visible_gpus(trial))
             rooms = finder.rooms(python, installed, scratch, has_gpu)
             answers = _probe(python, _spec(wheel, installed, trial, rooms), rooms, scratch)
@@ -97,7 +103,7 @@ def _visible_gpus(trial: Trial) -> tuple[Arch, ...]:
 
 def _spec(wheel: TorchWheel, installed: Installed, trial: Trial, rooms: Rooms) -> dict[str, Any]:
     gpus, code = _visible_gpus(trial), installed.gpu_code
-    nvrtc = [name for name in installed.needed if name.startswith("libnvrtc")]
+    nvrtc = [name for name in installed.needed if name.lower().startswith(("libnvrtc", "nvrtc"))]
     flags = wheel.provenance.get("flags", {})
     features = [name for flag, name in _FEATURES.items() if is_on(flags.get(flag, "0"))]
     features += ["MKL"] * (flags.get("BLAS") == "MKL")
@@ -118,6 +124,7 @@ def _spec(wheel: TorchWheel, installed: Installed, trial: Trial, rooms: Rooms) -
         # A CPU wheel beside a GPU has left nothing untested.
         "gpu_is_missed": wheel.target.has_cuda or not gpus,
         "require_gpu": trial.require_gpu,
+        "compiler_obstacle": _compiler_obstacle(wheel.target),
         "served": _served(code),
         "features": features,
         "lapack": has_lapack,
@@ -128,6 +135,12 @@ def _spec(wheel: TorchWheel, installed: Installed, trial: Trial, rooms: Rooms) -
         "lazy": [str(installed.site / p) for p in installed.own if libraries.is_lazy(Path(p).name)],
         "cxx_standard": f"-std=c++{build.cxx_standard(wheel.version.public)}",
     }
+
+
+def _compiler_obstacle(target: Target) -> str | None:
+    if target.system != "linux":
+        return "a compiler is tried only on Linux"
+    return "this machine's compiler is for another CPU" if emulator_for(target) else None
 
 
 def _served(code: GpuCode) -> list[tuple[int, int]]:
@@ -170,7 +183,9 @@ def _from_files(
     """The checks that the files have a say in, even if torch does not import."""
     mapped = sorted({path for name in _WATCHED for path in answers.get(name, {}).get("mapped", [])})
     imports = answers["import"]["status"] == "passed"
-    borrowed = [] if rooms.is_container else installed.borrowed(mapped, python)
+    # Elsewhere, the system's own libraries open too many others to tell.
+    can_borrow = wheel.target.system == "linux" and not rooms.is_container
+    borrowed = installed.borrowed(mapped, python) if can_borrow else []
     outside = [
         name
         for name in _PROBED
@@ -180,8 +195,9 @@ def _from_files(
     asked = answers.get("arch-list", {})
     judged = {
         "self-contained": judge.self_contained(installed, mapped, borrowed, imports),
-        "search-paths": judge.search_paths(installed),
-        "cxx-abi": judge.cxx_abi(installed, answers.get("cxx-abi")),
+        "search-paths": judge.search_paths(wheel.target, installed),
+        "cxx-abi": judge.cxx_abi(wheel.target, installed, answers.get("cxx-abi")),
+        "openmp": judge.openmp(wheel, installed, answers.get("openmp")),
         "arch-list": judge.arch_list(wheel, set(installed.gpu_code.own), asked, trial.arch),
         "clean-room": judge.clean_room(rooms, outside, imports),
     }

@@ -16,6 +16,8 @@ extern "C" int name_length() { return c10::DeviceTypeName(c10::DeviceType::CPU).
 
 
 def need_compiler():
+    if spec["compiler_obstacle"]:
+        raise Skip(spec["compiler_obstacle"])
     folders = os.environ.get("PATH", "").split(":")
     if not any(os.access(os.path.join(folder, "c++"), os.X_OK) for folder in folders):
         raise Skip("there is no C++ compiler")

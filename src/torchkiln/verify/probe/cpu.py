@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import sys
 
 import torch
@@ -129,8 +130,19 @@ def check_distributed():
     if not api("distributed.is_available")():
         raise Skip("it was built without torch.distributed")
     api("distributed.ProcessGroupGloo")
+    # As under `unshare -n`, by which people prove that a build is offline.
+    listener = socket.socket()
+    try:
+        listener.bind(("127.0.0.1", 0))
+        listener.listen(1)
+        socket.create_connection(listener.getsockname()).close()
+    except socket.error:
+        raise Skip("this machine's loopback interface is down")
+    finally:
+        listener.close()
     group, values = torch.distributed, tensor(A)
-    meeting = "file://" + os.path.abspath("meeting-%d" % os.getpid())
+    meeting = os.path.abspath("meeting-%d" % os.getpid()).replace(os.sep, "/")
+    meeting = "file:///" + meeting.lstrip("/")
     group.init_process_group("gloo", init_method=meeting, rank=0, world_size=1)
     group.broadcast(values, 0)
     group.destroy_process_group()

@@ -1,6 +1,9 @@
 """What the checks share. A check returns why it passed, or raises."""
 
+import ctypes
 import importlib
+import os
+import sys
 
 # What the caller knows of the wheel, and what the running check tells it besides the verdict.
 spec = {}
@@ -99,6 +102,28 @@ def expect_close(result, wanted, tolerance=1e-3, what=""):
 
 
 def mapped():
-    with open("/proc/self/maps") as maps:
-        paths = set(line.split(None, 5)[-1].strip() for line in maps)
-    return sorted(path for path in paths if path.startswith("/") and ".so" in path)
+    """The files of the libraries in this process."""
+    return sorted({"win32": loaded_dlls, "darwin": loaded_images}.get(sys.platform, maps)())
+
+
+def loaded_dlls():
+    kernel, size = ctypes.WinDLL("kernel32"), ctypes.c_ulong()
+    modules, path = (ctypes.c_void_p * 4096)(), ctypes.create_unicode_buffer(1 << 15)
+    this_process = ctypes.c_void_p(-1)
+    kernel.K32EnumProcessModules(this_process, modules, ctypes.sizeof(modules), ctypes.byref(size))
+    for module in filter(None, modules):
+        kernel.GetModuleFileNameW(ctypes.c_void_p(module), path, len(path))
+        yield os.path.realpath(path.value)
+
+
+def loaded_images():
+    system = ctypes.CDLL(None)
+    system._dyld_get_image_name.restype = ctypes.c_char_p
+    for number in range(system._dyld_image_count()):
+        yield os.path.realpath(system._dyld_get_image_name(number).decode("utf-8"))
+
+
+def maps():
+    with open("/proc/self/maps") as lines:
+        paths = set(line.split(None, 5)[-1].strip() for line in lines)
+    return [path for path in paths if path.startswith("/") and ".so" in path]

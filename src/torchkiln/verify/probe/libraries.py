@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import sys
 
 from .kit import Skip, api, expect, mapped, notes, optional, spec
 
@@ -19,8 +20,8 @@ def plain(name):
 
 
 def mapped_as(name):
-    stem = plain(name).split(".")[0]
-    return [path for path in mapped() if plain(path).split(".")[0] == stem]
+    stem = plain(name).split(".")[0].lower()
+    return [path for path in mapped() if plain(path).split(".")[0].lower() == stem]
 
 
 def check_cudnn():
@@ -73,7 +74,11 @@ def load_by_name(names, kind):
         raise Skip("it loads no " + kind)
     for name in names:
         before = mapped_as(name)
-        ctypes.CDLL(plain(name))
+        if sys.platform == "darwin":
+            # There a library is found by its path alone, so all that can show is a second copy.
+            before = before[:1]
+        else:
+            ctypes.CDLL(plain(name))
         expect(mapped_as(name) == before, "loaded twice: " + ", ".join(mapped_as(name)))
     return ", ".join(map(plain, names))
 
