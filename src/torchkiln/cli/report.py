@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from torchkiln.cli.console import size
+from torchkiln.cli.console import duration, size
 from torchkiln.model.arch import spell
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan
-from torchkiln.model.results import Artifact, Check, Finding
+from torchkiln.model.results import Artifact, Check, Compile, Finding, Hits
 from torchkiln.support.secrets import mask, mask_env
 from torchkiln.workflows.result import Result
 
@@ -26,6 +26,8 @@ def as_json(task: str, ok: bool, findings: Sequence[Finding], result: Result) ->
         body["artifacts"] = list(map(asdict, result.artifacts))
     if task in ("build", "smoke", "validate"):
         body["checks"] = list(map(asdict, result.checks))
+    if task in ("build", "compile", "repack"):
+        body["compiles"] = list(map(asdict, result.compiles))
     if result.facts:
         body["patches"] = [{"path": p.name, "sha256": p.sha256} for p in result.facts.patches]
     if result.outputs:
@@ -61,9 +63,7 @@ def as_text(task: str, result: Result) -> str:
     else:
         blocks.append(iter(result.outputs.items()))
         blocks += (_artifact(artifact, result) for artifact in result.artifacts)
-        delivered = {artifact.target for artifact in result.artifacts}
-        failed = [plan.target.name for plan in result.plans if plan.target.name not in delivered]
-        blocks.append(("failed", name) for name in failed if delivered)
+        blocks.append(_matrix(result) if len(result.plans) > 1 else _cost(result.compiles))
     tables = [rows for rows in [*map(list, blocks), *result.tables] if rows]
     width = max((len(name) for rows in tables for name, _ in rows), default=0)
     return "\n".join(
@@ -119,6 +119,41 @@ def _artifact(artifact: Artifact, result: Result) -> Rows:
     yield from _checks([check for check in result.checks if check.wheel == str(artifact.path)])
     if artifact.path in result.install:
         yield "install", shlex.join(["pip", "install", *result.install[artifact.path]])
+
+
+def _cost(compiles: Sequence[Compile]) -> Rows:
+    for each in compiles:
+        yield "compile", duration(each.seconds)
+        for language, counts in (("C++", each.cpp), ("CUDA", each.cuda)):
+            if counts.hits or counts.misses:
+                remote = f", {counts.remote} from the team's" if counts.remote else ""
+                yield f"{language} cache", f"{_share(counts)} hits{remote}"
+        if each.on_farm:
+            yield "farm", f"{each.on_farm} compiler runs"
+
+
+def _share(counts: Hits) -> str:
+    total = counts.hits + counts.misses
+    return f"{counts.hits}/{total}" if total else "-"
+
+
+def _matrix(result: Result) -> Rows:
+    if not result.attempts:
+        return
+    compiles = {each.target: each for each in result.compiles}
+    wheels = {each.target: each.path.name for each in result.artifacts}
+    rows = [["target", "result", "route", "time", "C++ hits", "CUDA hits", "wheel, or cause"]]
+    for plan in result.plans:
+        name = plan.target.name
+        seconds, cause = result.attempts.get(name, (None, None))
+        cost = compiles.get(name, Compile(name))
+        outcome = "unfinished" if seconds is None else "failed" if cause else "done"
+        time = "-" if seconds is None else duration(seconds)
+        hits = map(_share, (cost.cpp, cost.cuda))
+        rows.append([name, outcome, plan.route, time, *hits, cause or wheels.get(name, "")])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield row[0], "  ".join(map(str.ljust, row[1:], widths[1:])).rstrip()
 
 
 def _checks(checks: Sequence[Check]) -> Rows:

@@ -1,16 +1,20 @@
 """Runs PyTorch's build in a tree that holds the right commit, and gives its raw wheel."""
 
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
 from torchkiln.builders.protocol import Builder
+from torchkiln.compile.farm import Farm
 from torchkiln.compile.state import TreeState
+from torchkiln.compile.tally import Tally
 from torchkiln.compile.watch import Watch, cmake_cache
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Plan, Recipe
+from torchkiln.model.results import Compile
 from torchkiln.support import events
 from torchkiln.support.errors import failure
 from torchkiln.support.process import Outcome
@@ -20,9 +24,19 @@ from torchkiln.support.secrets import mask_env
 _KILLED = 128
 
 
-def run_build(recipe: Recipe, builder: Builder, state: TreeState, jobs: int) -> Outcome:
+@dataclass(frozen=True)
+class Run:
+    recipe: Recipe
+    builder: Builder
+    state: TreeState
+    # Filled in as the build goes.
+    cost: Compile
+    farm: Farm | None
+
+
+def run_build(run: Run, jobs: int) -> Outcome:
     """Call this while holding the tree's lock."""
-    tree = recipe.tree
+    recipe, state, tree = run.recipe, run.state, run.recipe.tree
     # Most trees skip CMake while its cache exists, and would go on with another Python's paths.
     launchers = [text for name, text in recipe.env.items() if name.endswith("_LAUNCHER")]
     configuration = fingerprint(recipe.environment, launchers)
@@ -34,20 +48,27 @@ def run_build(recipe: Recipe, builder: Builder, state: TreeState, jobs: int) -> 
         state.configured = configuration
         state.save()
 
-    args = [*recipe.command, "dist"]
-    overrides = {"MAX_JOBS": str(jobs)}
+    args, tally = [*recipe.command, "dist"], Tally(recipe, run.cost)
+    overrides = {"MAX_JOBS": str(jobs), **tally.variables}
     _log_header(tree.log, args, recipe.env | overrides)
     events.step("compile", f"{jobs} jobs; the log is {tree.log}")
-    watch = Watch(recipe, remember_configuration)
+    watch = Watch(recipe, remember_configuration, tally.read_on)
     state.start()
     started = time.monotonic()
     try:
-        outcome = builder.run_python(args, watch, overrides)
+        if run.farm:
+            with run.farm.around(args, run.cost) as (wrapped, more):
+                outcome = run.builder.run_python(wrapped, watch, overrides | more)
+        else:
+            outcome = run.builder.run_python(args, watch, overrides)
         if not was_killed(outcome):
             state.running_since = None
     finally:
-        state.seconds += time.monotonic() - started
+        seconds = time.monotonic() - started
+        state.seconds += seconds
+        run.cost.seconds += round(seconds, 1)
         state.save()
+    tally.read_on()
     if outcome.ok:
         watch.check_features()
     return outcome

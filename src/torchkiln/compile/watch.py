@@ -10,8 +10,8 @@ from torchkiln.model.results import warning
 from torchkiln.support import events
 from torchkiln.support.errors import failure
 
-_NINJA_STEP = re.compile(r"\[(\d+)/(\d+)\] ")
-_MAKE_STEP = re.compile(r"\[ *(\d+)%\] ")
+# ninja counts steps, and make gives a percentage.
+_STEP = re.compile(r"\[ *(\d+)(?:/(\d+)|%)\] ")
 _SUMMARY = re.compile(r"-- +(USE_\w+) *: *(\S*)")
 # How setup.py says it, which is all that trees before 1.0 do.
 _GIVEN_UP = {
@@ -32,17 +32,18 @@ def cmake_cache(build: Path) -> dict[str, str]:
 
 
 class Watch:
-    def __init__(self, recipe: Recipe, on_configured: Callable[[], None]) -> None:
+    def __init__(
+        self, recipe: Recipe, on_configured: Callable[[], None], on_step: Callable[[], None]
+    ) -> None:
+        self._on_step = on_step
         self._recipe = recipe
         self._on_configured = on_configured
         self._summary: dict[str, str] = {}
 
     def __call__(self, line: str) -> None:
-        if step := _NINJA_STEP.match(line):
-            events.progress("compile", int(step[1]), int(step[2]))
-            return
-        if step := _MAKE_STEP.match(line):
-            events.progress("compile", int(step[1]), 100)
+        if step := _STEP.match(line):
+            events.progress("compile", int(step[1]), int(step[2] or 100))
+            self._on_step()
             return
         line = _COLOUR.sub("", line)
         if switch := _SUMMARY.match(line):

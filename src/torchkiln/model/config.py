@@ -2,8 +2,9 @@
 
 import os.path
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
@@ -19,7 +20,7 @@ from pydantic import (
 )
 
 from torchkiln.model.arch import Arch, parse_list
-from torchkiln.model.target import CPU
+from torchkiln.model.target import CPU, variant
 
 # As the image to test in: none.
 ON_THIS_MACHINE = "host"
@@ -80,6 +81,24 @@ def _cuda(text: str) -> str:
     return ".".join(filter(None, found.groups()))
 
 
+def _targets(text: str) -> str:
+    found = re.fullmatch(r"([23]\.\d{1,2}|\*)-(.+)", text)
+    if not found:
+        raise ValueError(f"{text!r} is not of the form 3.9-cu117, 3.9-* or *-cpu, in quotes")
+    is_pattern = re.fullmatch(r"(cu\d*)?\*", found[2])
+    return text if is_pattern else f"{found[1]}-{variant(_cuda(found[2]))}"
+
+
+def _address(schemes: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        # The text is not repeated: it may hold a token, in a form that cannot be masked.
+        if not re.fullmatch(rf"({schemes})://\S+", text):
+            raise ValueError(f"this must be an address such as {example}")
+        return text
+
+    return AfterValidator(check)
+
+
 def _archs(value: object) -> tuple[Arch, ...]:
     words = value if isinstance(value, list) else [value]
     if archs := parse_list(" ".join(map(_text, words))):
@@ -133,6 +152,7 @@ Ref = Annotated[Text, _shaped(_REF, "v2.0.0, main or 8619230")]
 Pick = Annotated[Text, _shaped(_REF, "8619230 or pull/13492")]
 Python = Annotated[Text, _shaped(r"[23]\.\d{1,2}", "3.9")]
 Cuda = Annotated[Text, AfterValidator(_cuda)]
+Targets = Annotated[Word, AfterValidator(_targets)]
 Label = Annotated[Word, _shaped(r"[a-z0-9]+([._-][a-z0-9]+)*", "acme.1"), AfterValidator(_label)]
 Dotted = Annotated[Text, _shaped(r"\d+(\.\d+)*", "2.17 or 470")]
 EnvName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "USE_OPENCV")]
@@ -171,6 +191,10 @@ class MatrixConfig(Section):
     python: Annotated[tuple[Python, ...], Several, AfterValidator(_some)] = ()
     cuda: Annotated[tuple[Cuda, ...], Several, AfterValidator(_some)] = ()
     platform: Platform | None = None
+    exclude: Annotated[tuple[Targets, ...], Several] = ()
+
+    def excludes(self, target: str) -> bool:
+        return any(fnmatchcase(target, pattern) for pattern in self.exclude)
 
 
 class BuildConfig(Section):
@@ -217,10 +241,49 @@ class TestConfig(Section):
         )
 
 
-class Config(Section):
-    source: SourceConfig = SourceConfig()
-    matrix: MatrixConfig = MatrixConfig()
+class CacheConfig(Section):
+    remote: (
+        Annotated[Text, _address("redis|http|file", "redis://host:6379 or http://host/cache")]
+        | None
+    ) = None
+    farm: Annotated[Text, _address("https?", "http://TOKEN@scheduler:10600")] | None = None
+
+
+class Settings(Section):
+    """The sections that may differ from target to target."""
+
     build: BuildConfig = BuildConfig()
     docker: DockerConfig = DockerConfig()
     wheel: WheelConfig = WheelConfig()
     test: TestConfig = TestConfig()
+
+    def changed(self, section: str, **values: Any) -> Self:
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+    def overlaid(self, other: "Settings") -> Self:
+        """With what `other` states. Its lists replace ours, and `env` merges by name."""
+        result = self
+        for name, section in other:
+            if isinstance(section, Section) and name in type(self).model_fields:
+                stated = {key: getattr(section, key) for key in section.model_fields_set}
+                result = result.changed(name, **stated)
+        return result.changed("build", env=self.build.env | other.build.env)
+
+    def without_gpus(self) -> Self:
+        return self.changed("build", arch=(), gpus=())
+
+
+class Config(Settings):
+    source: SourceConfig = SourceConfig()
+    matrix: MatrixConfig = MatrixConfig()
+    cache: CacheConfig = CacheConfig()
+    target: dict[Targets, Settings] = {}
+
+    def tables_of(self, target: str) -> list[Settings]:
+        return [table for pattern, table in self.target.items() if fnmatchcase(target, pattern)]
+
+    def of_target(self, target: str) -> "Config":
+        config = self.model_copy(update={"target": {}})
+        for table in self.tables_of(target):
+            config = config.overlaid(table)
+        return config

@@ -13,4 +13,5 @@ def variables(config: Config, seen: Places) -> dict[str, str]:
         "CCACHE_BASEDIR": str(seen.workspace),
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_MAXSIZE": "25G",
+        **({"CCACHE_REMOTE_STORAGE": config.cache.remote} if config.cache.remote else {}),
     }

@@ -8,11 +8,11 @@ from pathlib import Path
 from torchkiln.builders.choose import builder_for
 from torchkiln.catalog import build as catalog
 from torchkiln.compile import mkl
+from torchkiln.compile.farm import Farm
+from torchkiln.compile.run import Run
 from torchkiln.compile.state import TreeState, affects_configure
-from torchkiln.model.config import Config
-from torchkiln.model.facts import Facts
 from torchkiln.model.fingerprint import fingerprint
-from torchkiln.model.plan import Plan, Recipe
+from torchkiln.model.results import Compile
 from torchkiln.repack import provenance
 from torchkiln.repack.closure import Search
 from torchkiln.repack.shelves import Folder
@@ -22,11 +22,17 @@ from torchkiln.source.git import Repository
 from torchkiln.support import events, files, store
 from torchkiln.wheels.torch_wheel import TorchWheel
 from torchkiln.workflows.compiling import compile_wheel
+from torchkiln.workflows.result import Cell
 from torchkiln.workflows.route import Material
 
 
 class CompileRoute:
-    def __init__(self, config: Config, facts: Facts, plan: Plan, recipe: Recipe) -> None:
+    def __init__(self, cell: Cell, compiles: list[Compile]) -> None:
+        """If this has to compile, it adds what that took to `compiles`."""
+        config, facts, plan, recipe = cell.config, cell.facts, cell.plan, cell.plan.recipe
+        assert recipe
+        self._config = config
+        self._compiles = compiles
         self._facts = facts
         self._plan = plan
         self._recipe = recipe
@@ -66,7 +72,9 @@ class CompileRoute:
 
     def _compile(self, folder: Path) -> store.Stored:
         with self._checked_out() as state:
-            wheel = compile_wheel(self._plan, self._recipe, self.builder, state)
+            self._compiles.append(cost := Compile(self._plan.target.name))
+            farm = Farm.reach(self._config, self._plan, self._workspace)
+            wheel = compile_wheel(self._plan, Run(self._recipe, self.builder, state, cost, farm))
             return store.Stored(Path(shutil.move(wheel, folder)))
 
     @contextmanager

@@ -4,10 +4,8 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-from torchkiln.builders.protocol import Builder
-from torchkiln.compile.run import raw_wheel, run_build, was_killed
-from torchkiln.compile.state import TreeState
-from torchkiln.model.plan import Plan, Recipe
+from torchkiln.compile.run import Run, raw_wheel, run_build, was_killed
+from torchkiln.model.plan import Plan
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.support import events
 from torchkiln.support.errors import Failure
@@ -15,10 +13,11 @@ from torchkiln.support.process import Outcome
 from torchkiln.verify.diagnose import Diagnosis, diagnose_file
 
 
-def compile_wheel(plan: Plan, recipe: Recipe, builder: Builder, state: TreeState) -> Path:
+def compile_wheel(plan: Plan, run: Run) -> Path:
     """Call this while holding the tree's lock."""
-    jobs = int(recipe.env["MAX_JOBS"])
-    while not (outcome := run_build(recipe, builder, state, jobs)).ok:
+    recipe = run.recipe
+    jobs = run.farm.jobs if run.farm else int(recipe.env["MAX_JOBS"])
+    while not (outcome := run_build(run, jobs)).ok:
         diagnosis = diagnose_file(recipe.tree.log)
         if jobs == 1 or not _lacked_memory(outcome, diagnosis):
             raise Failure(_explained(outcome, diagnosis, recipe.tree.log))
@@ -31,8 +30,8 @@ def compile_wheel(plan: Plan, recipe: Recipe, builder: Builder, state: TreeState
                 diagnosis.error.evidence if diagnosis.error else (),
             )
         )
-        builder.end_leftovers()
-        state.drop_half_written()
+        run.builder.end_leftovers()
+        run.state.drop_half_written()
     return raw_wheel(plan, recipe)
 
 

@@ -1,6 +1,6 @@
 """An unfinished build keeps its commit, since its branch may move before it is resumed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import files
 from torchkiln.support.errors import KilnError
+from torchkiln.workflows.result import Cell
 
 
 def pinned(config: Config, workspace: Workspace, current: str) -> str:
@@ -25,7 +26,10 @@ def was_begun(config: Config, workspace: Workspace) -> bool:
 
 
 @contextmanager
-def holding(config: Config, facts: Facts) -> Iterator[None]:
+def holding(config: Config, cells: Sequence[Cell]) -> Iterator[None]:
+    facts = cells[0].facts
+    for cell in cells:
+        _pin(cell.config, facts.workspace).parent.mkdir(parents=True, exist_ok=True)
     pin = _pin(config, facts.workspace)
     files.write_whole(pin, facts.source.commit)
     try:

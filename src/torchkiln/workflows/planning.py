@@ -6,12 +6,11 @@ from dataclasses import replace
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Disk, Facts
 from torchkiln.model.workspace import Workspace
-from torchkiln.plan.decide import decide
 from torchkiln.source.assemble import Until, assemble
 from torchkiln.source.checkout import check_out, tag_name
 from torchkiln.support import events, files
 from torchkiln.support.errors import Refusal
-from torchkiln.workflows import builder_choice
+from torchkiln.workflows import matrix
 from torchkiln.workflows.resolve import resolve
 from torchkiln.workflows.result import Result
 
@@ -20,9 +19,9 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
     """Refuses the whole matrix if any of it cannot work. A release is cloned only for a compile,
     and only once its preflight has passed."""
     for must_clone in (False, True):
-        facts = builder_choice.with_builders(config, resolve(config, workspace, must_clone))
-        facts = replace(facts, disk=disk(workspace))
-        result.facts, (result.plans, findings) = facts, decide(config, facts, will_build)
+        facts = replace(resolve(config, workspace, must_clone), disk=disk(workspace))
+        parts = matrix.split(config, facts)
+        result.facts, (result.cells, findings) = facts, matrix.decide_all(parts, will_build)
         compiles = any(each.recipe for each in result.plans)
         if facts.source.mirror and compiles and facts.patches:
             try:
@@ -33,11 +32,8 @@ def plan(config: Config, workspace: Workspace, result: Result, will_build: bool 
             raise Refusal(*findings)
         if facts.source.mirror or not (compiles and will_build):
             break
-    while will_build and (
-        others := builder_choice.without_a_failing_builder(config, facts, result.plans)
-    ):
-        facts = result.facts = others
-        result.plans, findings = decide(config, facts)
+    if will_build and (working := list(map(matrix.with_working_builders, parts))) != parts:
+        result.cells, findings = matrix.decide_all(working, will_build)
     events.report(*findings)
     return facts
 
@@ -55,8 +51,8 @@ def prepare_source(
     objects."""
     facts = result.facts = resolve(config, workspace, must_clone=True)
     commit = assemble(facts, config.source.skip_submodules, until)
-    plans = decide(config, builder_choice.with_builders(config, facts))[0] if tags else []
-    versions = list(dict.fromkeys(each.version for each in plans))
+    cells = matrix.decide_all(matrix.split(config, facts))[0] if tags else []
+    versions = list(dict.fromkeys(each.plan.version for each in cells))
     folder = workspace.checkout(facts.source.commit)
     with files.locked(folder):
         git = check_out(workspace.assembly, commit, folder, versions)

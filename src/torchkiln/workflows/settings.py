@@ -1,25 +1,28 @@
 """Reads the config: a TOML file, with the flags laid over it."""
 
+import fnmatch
 import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import platformdirs
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from torchkiln.model.config import Config, Replacement, is_on, users_path
-from torchkiln.model.results import Finding, error
-from torchkiln.model.target import CPU
+from torchkiln.model.config import Config, Replacement, Section, Settings, is_on, users_path
+from torchkiln.model.results import Finding, error, warning
+from torchkiln.model.target import CPU, variant
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import files
+from torchkiln.support import events, files
 from torchkiln.support.errors import Refusal, did_you_mean, refusal
 
 Table = dict[str, Any]
 Key = tuple[str, str]
+_S = TypeVar("_S", bound=Settings)
 
 FLAG_KEYS: dict[str, Key] = {
     "commit": ("source", "commit"),
@@ -50,6 +53,7 @@ _VARIABLE_KEYS: dict[str, Key] = {
     "_GLIBCXX_USE_CXX11_ABI": ("build", "cxx11-abi"),
     "PYTORCH_BUILD_VERSION": ("wheel", "version"),
 }
+_CACHE_VARIABLES = {"remote": "TORCHKILN_CACHE", "farm": "TORCHKILN_FARM"}
 _LARGEST_CONFIG = 1 << 20
 
 
@@ -78,12 +82,17 @@ def load_config(flags: Mapping[str, Any], here: Path) -> Config:
     )
     if "source" in flags:
         # The file's commit belongs to the file's source.
-        config = _with(config, "source", commit=None)
-    config = _overlaid(config, _validate(_as_table(flags), here, _as_flag))
+        config = config.changed("source", commit=None)
+    given = _validate(_as_table(flags), here, _as_flag)
+    if given.matrix.cuda == (CPU,) and CPU in config.matrix.cuda:
+        # One cell of the file's matrix, as a Nox session asks for. The cards are for the others.
+        config = config.without_gpus()
+    _report_unmatched(config, given)
+    config = _overlaid(config, given)
     source = config.source
     if source.patches is None and source.commit and ".." not in source.commit:
         folder = project / "patches" / source.commit.lstrip("/")
-        config = _with(config, "source", patches=(folder,) if folder.is_dir() else ())
+        config = config.changed("source", patches=(folder,) if folder.is_dir() else ())
     return config
 
 
@@ -94,6 +103,18 @@ def config_of_flags(flags: Mapping[str, Any], here: Path) -> Config:
         if "config" in flags
         else _validate(_as_table(flags), here, _as_flag)
     )
+
+
+def _report_unmatched(config: Config, flags: Config) -> None:
+    pythons, cudas = config.matrix.python, config.matrix.cuda
+    if not (pythons and cudas):
+        return
+    cells = product({*pythons, *flags.matrix.python}, {*cudas, *flags.matrix.cuda})
+    names = sorted(f"{python}-{variant(cuda)}" for python, cuda in cells)
+    for pattern in (*config.matrix.exclude, *config.target):
+        if not fnmatch.filter(names, pattern):
+            message = f"{pattern} in the config names no target of the matrix, and has no effect."
+            events.report(warning("target-unmatched", message, "Correct or remove it.", names))
 
 
 def _config_file(name: str | None, here: Path, project: Path) -> Path | None:
@@ -129,7 +150,9 @@ def _read(path: Path) -> Table:
 
 
 def _as_table(flags: Mapping[str, Any]) -> Table:
-    table: Table = {}
+    # In the environment, a token stays out of the repository and off the command line.
+    shared = {key: os.environ.get(name) for key, name in _CACHE_VARIABLES.items()}
+    table: Table = {"cache": {key: text for key, text in shared.items() if text}}
     for flag, (section, key) in FLAG_KEYS.items():
         if flag in flags:
             table.setdefault(section, {})[key] = (
@@ -148,10 +171,14 @@ def _variables(assignments: list[str]) -> dict[str, str]:
 
 
 def _in_file(path: Path, key: tuple[str, ...]) -> str:
+    if key[0] == "target" and key[1:]:
+        key = (f'target."{key[1]}"', *key[2:])
     return f"{path}: [{key[0]}] {'.'.join(key[1:])}" if key[1:] else f"{path}: {key[0]}"
 
 
 def _as_flag(key: tuple[str, ...]) -> str:
+    if key[0] == "cache":
+        return _CACHE_VARIABLES[key[1]]
     flags = [flag for flag, place in FLAG_KEYS.items() if place == key[:2]]
     return " ".join([f"--{flags[0]}" if flags else "--env", *key[2:]])
 
@@ -163,21 +190,25 @@ def _validate(table: Table, base: Path, describe: Callable[[tuple[str, ...]], st
         except ValidationError as problems:
             raise Refusal(*(_finding(each, describe) for each in problems.errors())) from None
 
-    config = parse(table)
-    env = dict(config.build.env)
-    for name, (section, key) in _VARIABLE_KEYS.items():
-        if name in env:
-            field = key.replace("-", "_")
-            value = getattr(getattr(parse({section: {key: env.pop(name)}}), section), field)
-            stated = getattr(config, section)
-            if field in stated.model_fields_set and getattr(stated, field) != value:
-                raise _contradiction(name, describe((section, key)))
-            config = _with(config, section, **{field: value})
-    if "TORCH_CUDA_ARCH_LIST" in config.build.env and config.build.gpus:
-        raise _contradiction("TORCH_CUDA_ARCH_LIST", describe(("build", "gpus")))
-    if not is_on(env.get("USE_CUDA", "1")) and not config.matrix.cuda:
-        config = _with(config, "matrix", cuda=(CPU,))
-    return _with(config, "build", env=env)
+    def with_variables_read(settings: _S, *place: str) -> _S:
+        env = dict(settings.build.env)
+        for name, (section, key) in _VARIABLE_KEYS.items():
+            if name in env:
+                field = key.replace("-", "_")
+                value = getattr(getattr(parse({section: {key: env.pop(name)}}), section), field)
+                stated = getattr(settings, section)
+                if field in stated.model_fields_set and getattr(stated, field) != value:
+                    raise _contradiction(name, describe((*place, section, key)))
+                if field == "arch" and stated.gpus:
+                    raise _contradiction(name, describe((*place, section, "gpus")))
+                settings = settings.changed(section, **{field: value})
+        return settings.changed("build", env=env)
+
+    config = with_variables_read(parse(table))
+    if not is_on(config.build.env.get("USE_CUDA", "1")) and not config.matrix.cuda:
+        config = config.changed("matrix", cuda=(CPU,))
+    tables = {key: with_variables_read(each, "target", key) for key, each in config.target.items()}
+    return config.model_copy(update={"target": tables})
 
 
 def _contradiction(name: str, setting: str) -> Refusal:
@@ -191,12 +222,21 @@ def _finding(problem: ErrorDetails, describe: Callable[[tuple[str, ...]], str]) 
         if "model_type" in problem["type"]:
             reason = "this must be a table"
         return error("config-invalid", f"{describe(key)}: {reason}.", "Correct that value.")
-    sections = {name: field.default for name, field in Config.model_fields.items()}
+    model, inner = (Settings, key[2:]) if key[0] == "target" else (Config, key)
+    sections = {
+        name: type(field.default)
+        for name, field in model.model_fields.items()
+        if isinstance(field.default, Section)
+    }
     siblings = _keys(
-        Config if len(key) == 1 else type(sections[key[0]]) if len(key) == 2 else Replacement
+        model if len(inner) == 1 else sections[inner[0]] if len(inner) == 2 else Replacement
     )
-    homes = [name for name, section in sections.items() if key[-1] in _keys(type(section))]
-    advice = f"It belongs under [{homes[0]}]. " if homes else did_you_mean(key[-1], siblings)
+    homes = [name for name, section in sections.items() if key[-1] in _keys(section)]
+    advice = did_you_mean(key[-1], siblings)
+    if homes and model is Settings:
+        advice = f"Write it as {homes[0]}.{key[-1]}. "
+    elif homes:
+        advice = f"It belongs under [{homes[0]}]. "
     fix = f"{advice}The keys here are {', '.join(siblings)}."
     return error("config-unknown-key", f"{describe(key)} is not a known key.", fix)
 
@@ -205,19 +245,12 @@ def _keys(model: type[BaseModel]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _with(config: Config, section: str, **values: Any) -> Config:
-    return config.model_copy(update={section: getattr(config, section).model_copy(update=values)})
+def compiling(config: Config) -> Config:
+    """For a task that asks for the compile itself."""
+    return _overlaid(config, Config().changed("build", route="compile"))
 
 
 def _overlaid(config: Config, flags: Config) -> Config:
-    env = config.build.env | flags.build.env
-    for name, section in flags:
-        config = _with(
-            config, name, **{key: getattr(section, key) for key in section.model_fields_set}
-        )
-    return _with(config, "build", env=env)
-
-
-def compiling(config: Config) -> Config:
-    """For a task that asks for the compile itself."""
-    return _with(config, "build", route="compile")
+    """Flags outrank the tables of single targets too."""
+    tables = {pattern: table.overlaid(flags) for pattern, table in config.target.items()}
+    return config.overlaid(flags).model_copy(update={"target": tables})
