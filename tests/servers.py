@@ -25,7 +25,7 @@ def free_port():
 @contextmanager
 def _daemon(argv, is_up, log):
     with log.open("w") as sink:
-        env = environ | {"SCCACHE_NO_DAEMON": "1", "SCCACHE_LOG": "sccache_dist::build=debug"}
+        env = environ | {"SCCACHE_NO_DAEMON": "1", "SCCACHE_LOG": "sccache_dist::build=trace"}
         daemon = subprocess.Popen(argv, stdout=sink, stderr=sink, env=env, cwd=log.parent)
     try:
         for _ in range(600):

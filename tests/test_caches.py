@@ -90,7 +90,7 @@ def test_a_farm_compiles_both_languages_and_may_die(kiln, flags, tmp_path, monke
         assert (cost["cpp"]["misses"], cost["cuda"]["misses"]) == (4, 1)
         ran = farm.log.read_text()
         assert cost["on_farm"] > 5
-        assert all(name in ran for name in ("Answer.cpp", "cicc", "ptxas")), ran
+        assert all(name in ran for name in ("Answer.cpp", "cicc", "ptxas"))
         assert "farm-unreachable" not in run.ids("warning")
         assert f"compile: {2 * len(os.sched_getaffinity(0))} jobs" in run.stderr
 

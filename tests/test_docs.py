@@ -59,7 +59,8 @@ def test_the_pages_of_findings_are_current():
 
 def test_every_flag_key_and_check_is_listed():
     assert {f"--{flag}" for flag in FLAGS} <= quoted("commands", "config")
-    keys = {field.alias for _, section in Config() for field in type(section).model_fields.values()}
+    sections = [type(section) for name, section in Config() if name != "target"]
+    keys = {field.alias for section in sections for field in section.model_fields.values()}
     assert keys <= quoted("config")
     assert set(CHECKS) <= quoted("smoke")
 

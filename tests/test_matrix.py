@@ -1,6 +1,9 @@
 """Exclusions, settings per target, and a matrix that goes on past a failure."""
 
+import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -150,3 +153,28 @@ def test_invoke_and_nox_at_once_share_a_tree_unharmed(standin, shared_home, tmp_
         interpreter = shared_home / "pythons" / python / "bin" / "python"
         code = "import torch; print(torch._C.answer())"
         assert int(wheelkit.python(code, site, interpreter)) == answer
+
+
+@pytest.mark.needs("c++", "jq")
+def test_the_ci_example_runs(standin, shared_home, tmp_path):
+    project = Path(__file__).parent.parent
+    workflow = (project / "examples" / "github-actions.yml").read_text()
+    plan, wheel, validate = re.findall(r"run: \|\n((?: {10}.*\n)+)", workflow)
+    for name in ("tasks.py", "noxfile.py"):
+        shutil.copy(project / name, tmp_path)
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs" / "default.toml").write_text(
+        f'source = {{ url = "{standin.url}", commit = "v{standin.release}" }}\n'
+        'matrix = { python = ["3.9", "3.10"], cuda = "cpu", exclude = "3.10-*" }\n'
+    )
+
+    def step(script, **env):
+        env |= {"PATH": f"{BIN}:{os.environ['PATH']}", "TORCHKILN_CACHE": "", "TORCHKILN_FARM": ""}
+        subprocess.run(["bash", "-ec", script], env=os.environ | env, check=True)
+
+    step(plan, GITHUB_OUTPUT="output")
+    for target in json.loads(Path("output").read_text().removeprefix("targets=")):
+        step(wheel, TARGET=target)
+    step(validate)
+    report = json.loads(Path("dist/report/report.json").read_text())
+    assert [(each["target"], each["ok"]) for each in report["wheels"]] == [("3.9-cpu", True)]
