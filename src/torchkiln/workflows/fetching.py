@@ -46,11 +46,11 @@ def fetch(config: Config, workspace: Workspace, out: Path, result: Result) -> of
         manifest.glibc = max(manifest.glibc, machine.glibc, key=numbers)
         compiles = any(plan.recipe for plan in result.plans)
         commit = assemble(facts, config.source.skip_submodules) if compiles else None
-        for plan in result.plans:
-            supplies = Supplies(folder, config, facts, plan, commit)
+        for cell in result.cells:
+            plan, supplies = cell.plan, Supplies(folder, cell, commit)
             with events.concerning(plan.target.name):
                 if not plan.recipe:
-                    GraftRoute(facts, plan, will_smoke=True).check()
+                    GraftRoute(cell.facts, plan, will_smoke=True).check()
                 for need in supplies.needs(will_smoke=True):
                     need.gather(empty)
                     folder.record(need.name, folder.find(need.name) or offline.Entry())
@@ -68,20 +68,19 @@ def as_fetched(config: Config, folder: offline.Folder) -> Config:
     builders = set(filter(None, folder.manifest.builds.values()))
     if config.build.builder != "auto" or config.build.image or len(builders) != 1:
         return config
-    build = config.build.model_copy(update={"builder": builders.pop()})
-    return config.model_copy(update={"build": build})
+    return config.changed("build", builder=builders.pop())
 
 
 @reading_wheels()
 def require_enough(
     folder: offline.Folder, config: Config, workspace: Workspace, will_smoke: bool, result: Result
 ) -> None:
-    facts, plans = planning.plan(config, workspace, result), result.plans
+    facts = planning.plan(config, workspace, result)
     _require_same_platform(folder, facts)
     lacking: list[str] = []
     others: list[Finding] = []
     commit, source = None, facts.source
-    if any(plan.recipe for plan in plans):
+    if any(plan.recipe for plan in result.plans):
         try:
             if not source.mirror:
                 folder.require(carried.name_of(source.url, source.ref))
@@ -90,10 +89,10 @@ def require_enough(
             for finding in problem.findings:
                 lacking += finding.evidence if finding.id == "offline-incomplete" else ()
                 others += [finding] * (finding.id != "offline-incomplete")
-    for plan in plans:
+    for cell in result.cells:
         # What a wheel will require is not known without its source.
-        needs = Supplies(folder, config, facts, plan, commit).needs(
-            will_smoke and bool(commit or not plan.recipe)
+        needs = Supplies(folder, cell, commit).needs(
+            will_smoke and bool(commit or not cell.plan.recipe)
         )
         lacking += [need.name for need in needs if not folder.find(need.name)]
     if lacking or others:

@@ -11,9 +11,7 @@ from torchkiln.builders import ccache, conda, pythons, wheelhouse
 from torchkiln.catalog import rooms
 from torchkiln.catalog.build import numpy_requirement
 from torchkiln.catalog.libraries import is_nvidia_package
-from torchkiln.model.config import Config
-from torchkiln.model.facts import Facts
-from torchkiln.model.plan import Plan, Recipe
+from torchkiln.model.plan import Recipe
 from torchkiln.model.results import warning
 from torchkiln.model.workspace import Workspace
 from torchkiln.plan.version import base_version
@@ -25,6 +23,7 @@ from torchkiln.verify.clean_room import has_engine
 from torchkiln.wheels.download import Downloads, official_name
 from torchkiln.wheels.torch_wheel import TorchWheel
 from torchkiln.wheels.written import empty_torch
+from torchkiln.workflows.result import Cell
 
 if TYPE_CHECKING:
     from torchkiln.builders.docker import DockerBuilder
@@ -38,17 +37,15 @@ class Need:
 
 
 class Supplies:
-    def __init__(
-        self, folder: offline.Folder, config: Config, facts: Facts, plan: Plan, commit: str | None
-    ) -> None:
+    def __init__(self, folder: offline.Folder, cell: Cell, commit: str | None) -> None:
         """`commit` is the assembled source, if that is to be had."""
         self._folder = folder
-        self._config = config
-        self._facts = facts
-        self._plan = plan
+        self._config = cell.config
+        self._facts = cell.facts
+        self._plan = cell.plan
         self._commit = commit
-        self._python = plan.target.python
-        self._downloads = Downloads(facts.workspace.downloads)
+        self._python = cell.plan.target.python
+        self._downloads = Downloads(cell.facts.workspace.downloads)
 
     def needs(self, will_smoke: bool) -> Iterator[Need]:
         plan, recipe = self._plan, self._plan.recipe
