@@ -9,7 +9,7 @@ from torchkiln.builders import machine
 from torchkiln.catalog import gpus
 from torchkiln.catalog.report import common_gpus
 from torchkiln.model.arch import Arch
-from torchkiln.model.config import Config, TestConfig
+from torchkiln.model.config import Config, Settings, TestConfig
 from torchkiln.model.results import Check, Finding, error
 from torchkiln.model.target import numbers
 from torchkiln.model.workspace import Workspace
@@ -42,15 +42,18 @@ def validate(
     # If this run ends early, no page of an earlier one may speak for it.
     for name in reports.NAMES:
         files.remove(report / name)
-    _require_usable(config.test)
-    cards = _asked_cards(config, local)
-    candidates = _read(paths, list(cards))
+    cards: dict[str, Sequence[Arch]] = {}
+    for settings in (config, *config.target.values()):
+        _require_usable(settings.test)
+        cards |= _asked_cards(settings, local)
+    candidates = _read(paths, config, local)
     releases = release.releases([each.wheel for each in candidates], config.matrix)
-    trial = smoke.Trial((), require_gpu, local, tests=config.test)
     verdicts = []
     for candidate in candidates:
         own = next(each for each in releases if candidate.wheel in each.wheels)
-        verdict = _judge(candidate, own, config, trial, report, workspace)
+        settings = config.of_target(candidate.wheel.target.name)
+        trial = smoke.Trial((), require_gpu, local, tests=settings.test)
+        verdict = _judge(candidate, own, settings, trial, report, workspace)
         if verdict.was_run_here or verdict.has_failed:
             record(verdict, report)
         events.report(*verdict.findings)
@@ -83,7 +86,7 @@ def _require_usable(tests: TestConfig) -> None:
         raise refusal("config-invalid", message, fix)
 
 
-def _asked_cards(config: Config, local: tuple[Arch, ...]) -> dict[str, Sequence[Arch]]:
+def _asked_cards(config: Settings, local: tuple[Arch, ...]) -> dict[str, Sequence[Arch]]:
     """`local` meant the machine of the build, so here it counts only if there is a card."""
     named = {
         name: local if name.lower() == _THIS_MACHINE else gpus.chips(name)
@@ -95,7 +98,7 @@ def _asked_cards(config: Config, local: tuple[Arch, ...]) -> dict[str, Sequence[
     return cards | {f"{a.major}.{a.minor}": (Arch(a.major, a.minor),) for a in config.build.arch}
 
 
-def _read(paths: Sequence[Path], cards: Sequence[str]) -> list[_Candidate]:
+def _read(paths: Sequence[Path], config: Config, local: tuple[Arch, ...]) -> list[_Candidate]:
     """All are read before any is installed, and all that are unreadable are named at once."""
     candidates: list[_Candidate] = []
     problems: list[Finding] = []
@@ -103,6 +106,7 @@ def _read(paths: Sequence[Path], cards: Sequence[str]) -> list[_Candidate]:
         try:
             with reading_wheels():
                 wheel, sha256 = TorchWheel(path), files.sha256(path)
+                cards = list(_asked_cards(config.of_target(wheel.target.name), local))
                 inspected = examine.inspect(path, cards if wheel.target.has_cuda else [])
                 candidates.append(_Candidate(wheel, sha256, inspected))
         except Refusal as problem:

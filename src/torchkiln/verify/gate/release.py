@@ -70,7 +70,8 @@ def _expected(wheels: Sequence[TorchWheel], matrix: MatrixConfig) -> tuple[Targe
         matrix.cuda or cudas,
         [matrix.platform] if matrix.platform else platforms,
     )
-    return tuple(Target(*cell) for cell in cells)
+    targets = (Target(*cell) for cell in cells)
+    return tuple(target for target in targets if not matrix.excludes(target.name))
 
 
 def check_matrix(release: Release) -> Answer:
