@@ -30,8 +30,8 @@ def test_the_conda_builder_and_an_old_python(kiln, standin, folder, carry):
 def test_an_empty_engine_gets_its_images(kiln, flags, standin, folder, carry, monkeypatch):
     flags += [*standin.flags, "--cuda=cpu"]
     assert kiln("fetch", *flags, "--out", folder).ok
-    with engines.running() as other:
-        monkeypatch.setenv("DOCKER_HOST", other)
+    with engines.running() as daemon:
+        monkeypatch.setenv("DOCKER_HOST", daemon.address)
         run = kiln("build", *flags, "--offline", carry()).ok
     assert f"a bare container of {BASE}" in reason(run, "clean-room")
     assert "--network=none" in Path(re.search(r"the log is (.*)", run.stderr)[1]).read_text()

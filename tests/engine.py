@@ -5,38 +5,54 @@ import re
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import docker
 import psutil
 
 
+class Daemon:
+    """It has no network of its own, and leaves the machine's firewall alone."""
+
+    def __init__(self, folder):
+        self.folder, self.address = folder, f"unix://{folder}/docker.sock"
+        (folder / "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{folder}/key"}))
+
+    def start(self):
+        folder = self.folder
+        argv = ["dockerd", f"--config-file={folder}/daemon.json", f"--host={self.address}"]
+        argv += [f"--data-root={folder}/data", f"--exec-root={folder}/run"]
+        argv += [f"--pidfile={folder}/pid", "--cgroup-parent=torchkiln", "--bridge=none"]
+        argv += ["--iptables=false", "--ip-forward=false", "--ip-masq=false"]
+        with (folder / "log").open("w") as log:
+            self.process = subprocess.Popen(argv, stdout=log, stderr=log)
+        while "API listen on" not in (folder / "log").read_text():
+            assert self.process.poll() is None, (folder / "log").read_text()
+            time.sleep(0.2)
+
+    def kill(self):
+        helpers = psutil.Process(self.process.pid).children()
+        self.process.kill()
+        self.process.wait()
+        for helper in helpers:
+            with suppress(psutil.NoSuchProcess):
+                helper.kill()
+        for left in ("pid", "run/containerd/containerd.pid"):
+            (self.folder / left).unlink(missing_ok=True)
+
+
 @contextmanager
 def running():
-    """Gives its address. It has no network of its own, and leaves the machine's firewall alone."""
     # Not pytest's folder: a socket's path may have only about a hundred characters.
     with tempfile.TemporaryDirectory(prefix="engine", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        address = f"unix://{folder}/docker.sock"
-        (folder / "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{folder}/key"}))
-        argv = ["dockerd", f"--config-file={folder}/daemon.json", f"--host={address}"]
-        argv += [
-            f"--data-root={folder}/data",
-            f"--exec-root={folder}/run",
-            f"--pidfile={folder}/pid",
-        ]
-        argv += ["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"]
-        with (folder / "log").open("w") as log:
-            daemon = subprocess.Popen([*argv, "--cgroup-parent=torchkiln"], stdout=log, stderr=log)
+        daemon = Daemon(Path(name))
         try:
-            while "API listen on" not in (folder / "log").read_text():
-                assert daemon.poll() is None, (folder / "log").read_text()
-                time.sleep(0.2)
-            yield address
+            daemon.start()
+            yield daemon
         finally:
-            daemon.terminate()
-            daemon.wait()
+            daemon.process.terminate()
+            daemon.process.wait()
             for mount in psutil.disk_partitions(all=True):
                 if mount.mountpoint.startswith(name):
                     subprocess.run(["umount", "--lazy", mount.mountpoint], check=False)

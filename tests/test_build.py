@@ -196,6 +196,11 @@ def test_carries_on_after_being_stopped(kiln, own_standin, tmp_path, how):
         assert child.poll() is None
         time.sleep(0.1)
     waiting = psutil.Process(int(started.read_text()))
+    if how == signal.SIGKILL:
+        # So that it is the next run that ends the compile.
+        for each in psutil.Process(child.pid).children():
+            if "torchkiln.support.undertaker" in each.cmdline():
+                each.kill()
     child.send_signal(how)
 
     assert child.wait() == (-how if how == signal.SIGKILL else 130)

@@ -79,6 +79,21 @@ def test_what_is_down_or_damaged_costs_only_time(kiln, standin, tmp_path, monkey
     assert again()["misses"] >= 4
 
 
+def test_an_old_trees_nvcc_is_cached_too(kiln, flags, tmp_path):
+    assert kiln("image", *flags).ok
+    env = kiln("plan", *flags).target["env"]
+    assert "CUDA_NVCC_EXECUTABLE" not in env
+    old = kiln("plan", "--commit=v1.10.2", "--cuda=11.3", "--builder=conda", "--route=compile")
+    env |= {"CUDA_NVCC_EXECUTABLE": old.target["env"]["CUDA_NVCC_EXECUTABLE"]}
+    project = "project(old CXX)\nfind_package(CUDA REQUIRED)\ncuda_add_library(old a.cu)\n"
+    project = f"cmake_minimum_required(VERSION 3.10)\n{project}"
+    standins.write(tmp_path, {"CMakeLists.txt": project, "a.cu": "__global__ void a() {}\n"})
+    script = "cmake -GNinja -Bb -DCUDA_TOOLKIT_ROOT_DIR=$CUDA_HOME && cd b && ninja && ninja clean"
+    script += f" && CCACHE_STATSLOG={tmp_path}/again ninja"
+    subprocess.run(["sh", "-c", script], env=env, check=True)
+    assert re.search(r"a\.cu\n(.+\n)*?\w+_cache_hit", Path("again").read_text())
+
+
 @pytest.mark.needs("bwrap")
 @pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="a worker needs root")
 def test_a_farm_compiles_both_languages_and_may_die(kiln, flags, tmp_path, monkeypatch):

@@ -10,10 +10,12 @@ import subprocess
 import sys
 import tarfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import docker
 import engine as engines
+import faults
 import pytest
 import standin as standins
 import wheelkit
@@ -38,20 +40,20 @@ TAG = "cp39-cp39-linux_x86_64"
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def daemon(tmp_path_factory):
     if os.geteuid():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("only root can start an engine")
-    with engines.running() as address:
-        engines.import_debian(address, BASE, tmp_path_factory.mktemp("image") / "base.tar")
-        yield address
+    with engines.running() as daemon:
+        engines.import_debian(daemon.address, BASE, tmp_path_factory.mktemp("image") / "base.tar")
+        yield daemon
 
 
 @pytest.fixture
-def api(address, shared_home, monkeypatch):
-    monkeypatch.setenv("DOCKER_HOST", address)
+def api(daemon, shared_home, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", daemon.address)
     monkeypatch.setattr(images, "bases", lambda torch, cuda: (ABSENT,))
     monkeypatch.setattr(rooms, "bare_images", lambda glibc: (ABSENT, BASE))
-    with docker.APIClient(address) as api:
+    with docker.APIClient(daemon.address) as api:
         yield api
         assert api.containers(all=True) == []
 
@@ -197,5 +199,37 @@ for marker in"""
         return
     child.send_signal(signal.SIGKILL if how == "kill" else signal.SIGINT)
     child.communicate()
-    assert len(api.containers()) == (how == "kill")
-    assert kiln("image", *flags).ok
+    faults.until(lambda: not api.containers(all=True))
+
+
+def test_an_engine_that_dies_costs_nothing_that_was_compiled(
+    kiln, api, daemon, flags, own_standin, shared_home, monkeypatch
+):
+    monkeypatch.setattr(images, "bases", lambda torch, cuda: (BASE,))
+    wait = """import time  # for the engine
+(build / "compiled").touch()
+while not (build / "gate").exists():
+    time.sleep(0.1)
+version = os"""
+    standins.commit(own_standin.path, {"setup.py": ("version = os", wait)})
+    flags = [*flags[:-2], "--source", own_standin.url, "--cuda", "cpu", "--no-smoke"]
+    with ThreadPoolExecutor() as pool:
+
+        def kill_the_engine():
+            (mark,) = faults.until(lambda: list(shared_home.glob("trees/*/*/build/compiled")), 300)
+            daemon.kill()
+            return mark
+
+        killing = pool.submit(kill_the_engine)
+        run = kiln("build", *flags)
+    try:
+        assert (run.code, run.ids()) == (1, ["engine-failed"])
+        # Not a second compile, with another builder.
+        assert "Start Docker" in kiln("build", *flags).refused("engine-unavailable")
+        assert not Path("dist").exists()
+    finally:
+        daemon.start()
+    killing.result().with_name("gate").touch()
+    run = kiln("build", *flags).ok
+    assert run.body["compiles"][0]["cpp"] == {"hits": 0, "remote": 0, "misses": 0}
+    assert list(Path("dist").iterdir()) == [Path("dist", run.wheel.name)]

@@ -116,6 +116,9 @@ def test_a_gap_in_the_matrix_fails_only_its_own_release(kiln, tmp_path):
     assert 'class="missing"' in Path("dist/report/report.html").read_text()
     assert checks_of(kiln("validate"), lone)["matrix"][0] == "skipped"
 
+    write(tmp_path, {"a.toml": ('cuda = "cpu"', 'cuda = "cpu"\nexclude = "3.10-*"')})
+    assert failed(kiln("validate", "--config", "a.toml"), lone) == {}
+
 
 def test_siblings_must_agree(kiln):
     patched = {"{dist-info}/torchkiln.json": '{"patches": [{"sha256": "0", "files": []}]}'}

@@ -70,14 +70,14 @@ class DockerBuilder:
         self._python()
         store.once(self._recipe.environment, self._make_environment)
 
-    def run_python(
-        self, args: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
+    def run(
+        self, argv: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
     ) -> process.Outcome:
         setting, log = self._in_tree(), self._recipe.tree.log
         setting = replace(setting, env={**setting.env, **env})
         with log.open("a", encoding="utf-8") as sink:
-            sink.write(f"=== {self._engine.command_line(setting, ['python', *args])}\n")
-        return self._engine.run(setting, ["python", *args], log, on_line)
+            sink.write(f"=== {self._engine.command_line(setting, argv)}\n")
+        return self._engine.run(setting, argv, log, on_line)
 
     def open_shell(self) -> None:
         self._engine.interact(self._in_tree(), toolchain.SHELL)

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ from torchkiln.model.fingerprint import fingerprint
 from torchkiln.support import events, offline, process
 from torchkiln.support.errors import failure, refusal
 from torchkiln.support.secrets import mask_env
+from torchkiln.support.undertaker import if_killed
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -201,6 +203,17 @@ class Engine:
         on_line: Callable[[str], None] | None = None,
         timeout: float | None = None,
     ) -> process.Outcome:
+        with if_killed(partial(_remove_containers_of, _owner(os.getpid()), _engine_variables())):
+            return self._run(setting, argv, log, on_line, timeout)
+
+    def _run(
+        self,
+        setting: Setting,
+        argv: Sequence[str],
+        log: Path | None,
+        on_line: Callable[[str], None] | None,
+        timeout: float | None,
+    ) -> process.Outcome:
         mounts = [
             Mount(str(place), str(path), type="bind") for place, path in setting.mounts.items()
         ]
@@ -241,6 +254,16 @@ class Engine:
     def _kill(self, container: str) -> None:
         with suppress(*_ENGINE_ERRORS):
             self.api.kill(container)
+
+
+def _engine_variables() -> dict[str, str]:
+    return {name: text for name, text in os.environ.items() if name.startswith("DOCKER_")}
+
+
+def _remove_containers_of(owner: str, variables: dict[str, str]) -> None:
+    api = docker.from_env(environment=variables).api
+    for container in api.containers(all=True, filters={"label": f"{_OWNER}={owner}"}):
+        api.remove_container(container, force=True)
 
 
 def _owner(pid: int) -> str:

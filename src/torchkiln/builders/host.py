@@ -45,13 +45,15 @@ class HostBuilder(machine.LocalLibraries):
         base = pythons.interpreter(self._plan.target.python, self._workspace)
         store.once(self._recipe.environment, lambda: self._make_environment(base))
 
-    def run_python(
-        self, args: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
+    def run(
+        self, argv: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
     ) -> process.Outcome:
         recipe = self._recipe
         recipe.tree.home.mkdir(exist_ok=True)
+        # Windows looks a program up on our PATH, and not on the one that it is given.
+        program = pythons.of_environment(recipe.environment) if argv[0] == "python" else argv[0]
         return process.run(
-            [pythons.of_environment(recipe.environment), *args],
+            [program, *argv[1:]],
             cwd=recipe.tree.source,
             env={**self._env, **env},
             log=recipe.tree.log,

@@ -23,10 +23,11 @@ class Builder(Libraries, Protocol):
     def prepare(self) -> None:
         """Makes the toolchain and the build's Python ready, and checks them against the plan."""
 
-    def run_python(
-        self, args: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
+    def run(
+        self, argv: Sequence[str], on_line: Callable[[str], None], env: Mapping[str, str]
     ) -> Outcome:
-        """Runs the build's Python in the tree, with the plan's variables and `env` over them."""
+        """Runs in the tree, with the plan's variables and `env` over them. `python` is the
+        build's."""
 
     def open_shell(self) -> None:
         """Gives the user's terminal to a shell in the tree, until they leave it."""

@@ -17,6 +17,7 @@ Change = Literal[
     "no-prefix-gone",
     "python-runs-cmake",
     "cxxflags",
+    "cuda-launcher",
     "find-mkl",
     "static-cuda",
     "wholly-static-cuda",

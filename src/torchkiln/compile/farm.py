@@ -26,8 +26,6 @@ SCCACHE = "sccache==0.16.*"
 # This machine still preprocesses every file, which is about an eighth of a compile.
 _JOBS_PER_LOCAL_JOB = 8
 _ANSWER_SECONDS = 5
-# A builder runs only its Python, so that hands over to the shell.
-_SHELL = ("-c", "import os, sys; os.execvp('sh', ['sh'] + sys.argv[1:])")
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class Farm:
     def around(
         self, args: Sequence[str], cost: Compile
     ) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """Arguments and variables that run the build's Python beside a server of sccache."""
+        """A command and variables that run the build beside a server of sccache."""
         folder, seen = self.recipe.tree.root / "farm", self.recipe.seen.tree / "farm"
         folder.mkdir(0o700, exist_ok=True)
         files.remove(folder / "stats.json")
@@ -87,7 +85,7 @@ class Farm:
         }
         programs = self.recipe.seen.tools / "sccache" / "bin"
         try:
-            yield [*_SHELL, str(seen / "farm.sh"), str(programs), "python", *args], variables
+            yield ["sh", str(seen / "farm.sh"), str(programs), *args], variables
         finally:
             files.remove(folder / "client.toml")
         _count(folder, cost)

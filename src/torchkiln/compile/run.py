@@ -48,7 +48,7 @@ def run_build(run: Run, jobs: int) -> Outcome:
         state.configured = configuration
         state.save()
 
-    args, tally = [*recipe.command, "dist"], Tally(recipe, run.cost)
+    args, tally = ["python", *recipe.command, "dist"], Tally(recipe, run.cost)
     overrides = {"MAX_JOBS": str(jobs), **tally.variables}
     _log_header(tree.log, args, recipe.env | overrides)
     events.step("compile", f"{jobs} jobs; the log is {tree.log}")
@@ -58,9 +58,9 @@ def run_build(run: Run, jobs: int) -> Outcome:
     try:
         if run.farm:
             with run.farm.around(args, run.cost) as (wrapped, more):
-                outcome = run.builder.run_python(wrapped, watch, overrides | more)
+                outcome = run.builder.run(wrapped, watch, overrides | more)
         else:
-            outcome = run.builder.run_python(args, watch, overrides)
+            outcome = run.builder.run(args, watch, overrides)
         if not was_killed(outcome):
             state.running_since = None
     finally:
@@ -81,7 +81,7 @@ def was_killed(outcome: Outcome) -> bool:
 def _log_header(path: Path, args: list[str], env: dict[str, str]) -> None:
     """A diagnosis reads only what follows the last of these."""
     with path.open("a", encoding="utf-8") as log:
-        log.write(f"\n=== {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC: python {' '.join(args)}\n")
+        log.write(f"\n=== {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC: {' '.join(args)}\n")
         log.writelines(f"=== {name}={text}\n" for name, text in mask_env(env).items())
 
 

@@ -63,6 +63,12 @@ IN_CONTAINER = Places(
     *(PurePosixPath("/kiln", name) for name in ("", "tree", "env", "ccache", "tools"))
 )
 PYTHON_IN_CONTAINER = PurePosixPath("/kiln/python")
+# In the folder of tools.
+CCACHE_AS_NVCC = "ccache/links/nvcc"
+
+
+def ccache_program(is_windows: bool) -> str:
+    return "ccache/Library/bin/ccache.exe" if is_windows else "ccache/bin/ccache"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from torchkiln.model.plan import Packing, Plan, Recipe
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import Target
 from torchkiln.plan import foreign, limits, reasons, route
-from torchkiln.plan.machine_checks import disk_checks
 from torchkiln.plan.needs import Needs
 from torchkiln.plan.preflight import preflight
 from torchkiln.plan.recipe import choose_recipe
@@ -43,7 +42,6 @@ def decide(
                 )
             ]
         findings += [replace(finding, target=target.name) for finding in own if finding]
-    findings += disk_checks(config, facts, plans)
     if releases.is_newer_than_catalog(version := base_version(config, facts)):
         findings.append(
             warning(
@@ -52,14 +50,6 @@ def decide(
                 f"says, with the defaults of {releases.series_of(version).minor}, and the wheel "
                 "will not require Triton.",
                 "Check the plan's Python, CUDA and architectures, or update torchkiln.",
-            )
-        )
-    if config.wheel.version and len({target.cuda for target in matrix.targets}) > 1:
-        findings.append(
-            error(
-                "version-collision",
-                "With one --wheel-version, the wheels of different variants would share a name.",
-                "Build one variant at a time, or use --label.",
             )
         )
     return plans, findings

@@ -12,6 +12,7 @@ from torchkiln.model.workspace import IN_CONTAINER, Places
 from torchkiln.plan import cache, conda, era, host, windows
 from torchkiln.plan.builder import choose_builder
 from torchkiln.plan.container import container_for
+from torchkiln.plan.version import base_version
 
 _IMAGE_TOOLKIT = "/usr/local/cuda"
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
@@ -66,7 +67,7 @@ def choose_recipe(config: Config, facts: Facts, target: Target, archs: tuple[Arc
         "PYTHONUNBUFFERED": "1",
         "MAX_JOBS": str(era.choose_jobs(config, facts, target)),
         **site.paths,
-        **cache.variables(config, seen),
+        **cache.variables(config, base_version(config, facts), target, seen),
     }
     if "USE_MKL" in features:
         surroundings["CMAKE_INCLUDE_PATH"] = str(seen.mkl / "include")

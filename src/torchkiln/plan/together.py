@@ -8,8 +8,6 @@ from torchkiln.model.plan import Plan
 from torchkiln.model.results import Finding, error
 from torchkiln.plan.machine_checks import disk_checks
 
-WHOLE_MATRIX = ("disk-too-small", "version-collision")
-
 
 def whole_matrix_checks(config: Config, facts: Facts, plans: Sequence[Plan]) -> Iterator[Finding]:
     yield from disk_checks(config, facts, plans)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from torchkiln.support import files
+from torchkiln.support import files, process
 from torchkiln.support.errors import failure, refusal
 
 GITLINK = "160000"
@@ -44,16 +44,18 @@ def call(cwd: Path, args: list[str], env: Mapping[str, str], stdin: bytes = b"")
     with tempfile.TemporaryFile() as feed:
         feed.write(stdin)
         feed.seek(0)
-        code, out, errors = git.Git(cwd).execute(
+        running = git.Git(cwd).execute(
             ["git", "-c", "core.longpaths=true", *args],
             istream=feed,
             env=env,
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            strip_newline_in_stdout=False,
+            as_process=True,
+            start_new_session=True,
         )
-    return Answer(code == 0, out, errors.splitlines())
+        child = running.proc
+        assert child
+        with process.kept_in_hand(child):
+            out, errors = child.communicate()
+    return Answer(child.returncode == 0, out, errors.decode(errors="replace").splitlines())
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import stat
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 
@@ -15,6 +16,7 @@ import webencodings
 from filelock import FileLock, Timeout
 
 from torchkiln.support import events
+from torchkiln.support.undertaker import if_killed
 
 _OPEN_FILES = Path("/proc/self/fd")
 _ANY_LENGTH = "\\\\?\\"
@@ -35,16 +37,25 @@ def nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if place.exists())
 
 
-def _hidden_name(folder: Path) -> Path:
-    return folder / f".torchkiln-{uuid.uuid4().hex}"
+@contextmanager
+def _hidden_name(folder: Path) -> Iterator[Path]:
+    """For a file on its way to its real name. Nothing stays under this one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder.absolute() / f".torchkiln-{uuid.uuid4().hex}"
+    with if_killed(partial(os.unlink, path)):
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
 
 
 class Draft:
     """A file that appears in its folder only when `publish` gives it a name."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._hidden = _hidden_name(folder)
+        self._folder = folder
+        self._cleanup = ExitStack()
+        self._hidden = self._cleanup.enter_context(_hidden_name(folder))
         try:
             # With no name at all, not even a kill -9 leaves anything behind.
             self.file = os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
@@ -57,10 +68,8 @@ class Draft:
     def __exit__(
         self, kind: object, problem: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        try:
+        with self._cleanup:
             self.file.close()
-        finally:
-            self._hidden.unlink(missing_ok=True)
 
     def publish(self, name: str) -> Path:
         self.file.flush()
@@ -70,7 +79,7 @@ class Draft:
             os.link(_OPEN_FILES / str(descriptor), self._hidden, src_dir_fd=descriptor)
         # Windows renames no file that is open.
         self.file.close()
-        return self._hidden.replace(self._hidden.with_name(name))
+        return self._hidden.replace(self._folder / name)
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -84,15 +93,12 @@ def deliver(file: Path, folder: Path) -> Path:
     destination = folder / file.name
     if destination.exists() and destination.samefile(file):
         return destination
-    folder.mkdir(parents=True, exist_ok=True)
-    hidden = _hidden_name(folder)
-    try:
+    with _hidden_name(folder) as hidden, suppress(OSError):
         hidden.hardlink_to(file)
-    except OSError:
-        with Draft(folder) as draft, file.open("rb") as source:
-            shutil.copyfileobj(source, draft.file, 1 << 20)
-            return draft.publish(file.name)
-    return hidden.replace(destination)
+        return hidden.replace(destination)
+    with Draft(folder) as draft, file.open("rb") as source:
+        shutil.copyfileobj(source, draft.file, 1 << 20)
+        return draft.publish(file.name)
 
 
 def remove(path: Path) -> None:

@@ -8,16 +8,17 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import psutil
 
 from torchkiln.support.secrets import masker
+from torchkiln.support.undertaker import if_killed
 
 if sys.platform == "win32":
     from torchkiln.support import windows_job
@@ -35,6 +36,7 @@ _WINDOWS_PATH = ("System32", "", "System32/Wbem", "System32/WindowsPowerShell/v1
 _TAIL_LINES = 200
 _LONGEST_LINE = 1 << 16
 _GRACE_SECONDS = 5
+_SWEEPS = 2
 _NOT_RUNNABLE = 127
 
 
@@ -84,7 +86,7 @@ def run(
     record: Path | None = None,
     timeout: float | None = None,
 ) -> Outcome:
-    """Runs a command to its end. `record` lets `end_recorded` find it if we are killed."""
+    """Runs a command to its end. `record` lets `end_recorded` find it, should it outlive us."""
     with ExitStack() as cleanup:
         try:
             # A session, not just a group: ninja puts each compiler in a group of its own.
@@ -108,7 +110,7 @@ def run(
             end_all = cleanup.enter_context(windows_job.holding(child.pid))
         else:
             end_all = partial(_end_session, child.pid)
-        cleanup.callback(lambda: end_all() if child.returncode is None else None)
+        cleanup.enter_context(kept_in_hand(child, end_all))
         if record:
             record.write_text(str(child.pid))
         if timeout:
@@ -118,6 +120,21 @@ def run(
         assert child.stdout
         tail = transcribe(child.stdout, os.environ if env is None else env, log, on_line)
         return Outcome(child.wait(), tail)
+
+
+@contextmanager
+def kept_in_hand(
+    child: "subprocess.Popen[Any]", end_all: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """A child that leads its own session ends with this block, or with this process."""
+    is_windows = sys.platform == "win32"
+    end_all = end_all or (child.kill if is_windows else partial(_end_session, child.pid))
+    with nullcontext() if is_windows else if_killed(partial(_end_session, child.pid)):
+        try:
+            yield
+        finally:
+            if child.returncode is None:
+                end_all()
 
 
 def transcribe(
@@ -153,7 +170,9 @@ def end_recorded(record: Path, folder: Path) -> int:
 
 
 def _end_session(session: int) -> None:
-    _end(_members(session))
+    # Again, since one of them may have started another meanwhile.
+    for _ in range(_SWEEPS):
+        _end(_members(session))
 
 
 def _members(session: int) -> list[psutil.Process]:

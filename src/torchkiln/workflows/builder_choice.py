@@ -30,6 +30,8 @@ def with_builders(config: Config, facts: Facts) -> Facts:
     if pins.was_begun(config, facts.workspace):
         for plan in decide(config, facts)[0]:
             facts = _where_begun(config, facts, plan)
+        if not machine.has_engine and ("docker", None) not in barred:
+            return _if_begun_with_an_engine(config, facts)
     return facts
 
 
@@ -84,6 +86,17 @@ def _where_begun(config: Config, facts: Facts, plan: Plan) -> Facts:
             break
         plan = after[0]
     return facts
+
+
+def _if_begun_with_an_engine(config: Config, facts: Facts) -> Facts:
+    """An engine that is down is waited for, or another builder would begin the compile anew."""
+    with_engine = replace(facts, machine=replace(facts.machine, has_engine=True))
+
+    def begun(those: Facts) -> int:
+        recipes = filter(None, (plan.recipe for plan in decide(config, those)[0]))
+        return sum(recipe.tree.root.exists() for recipe in recipes)
+
+    return with_engine if begun(with_engine) > begun(facts) else facts
 
 
 def _without(facts: Facts, plan: Plan, why: str) -> Facts:

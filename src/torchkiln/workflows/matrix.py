@@ -9,7 +9,7 @@ from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding
 from torchkiln.model.target import Target
 from torchkiln.plan.decide import decide
-from torchkiln.plan.together import WHOLE_MATRIX, whole_matrix_checks
+from torchkiln.plan.together import whole_matrix_checks
 from torchkiln.support.errors import refusal
 from torchkiln.workflows import builder_choice, resolve
 from torchkiln.workflows.result import Cell
@@ -58,7 +58,7 @@ def decide_all(parts: Sequence[Part], will_build: bool = False) -> tuple[list[Ce
     for part in parts:
         plans, found = decide(part.config, part.facts, will_build)
         cells += [Cell(part.config, part.facts, plan) for plan in plans]
-        findings += [finding for finding in found if finding.id not in WHOLE_MATRIX]
+        findings += found
     plans = [cell.plan for cell in cells]
     return cells, [*findings, *whole_matrix_checks(parts[0].config, parts[0].facts, plans)]
 
