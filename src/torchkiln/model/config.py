@@ -164,6 +164,7 @@ Platform = Literal["linux-x86_64", "linux-aarch64", "windows-x86_64", "macos-arm
 CudaLibs = Literal["bundle", "pip", "system", "static"]
 
 
+# The text under each key goes into docs/reference.md, by docs/generate.py.
 class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", alias_generator=lambda name: name.replace("_", "-")
@@ -180,18 +181,28 @@ class Replacement(Section):
 
 class SourceConfig(Section):
     url: Location | None = None
+    """A git URL, a folder or an archive. Default: PyTorch's repository."""
     commit: Ref | None = None
+    """A tag, a branch or a hash. Default: the HEAD of `url`."""
     patches: Annotated[tuple[FilePath, ...], Several] | None = None
+    """Files or folders; `[]` means none. Default: `patches/<commit>/`, if it exists."""
     picks: Annotated[tuple[Pick, ...], Several] = ()
+    """Upstream commits or `pull/N` to backport."""
     skip_submodules: Annotated[tuple[Text, ...], Several] = ()
+    """Paths or patterns of submodules to leave empty."""
     replace_submodules: dict[str, Annotated[Replacement, BeforeValidator(_replacement)]] = {}
+    """From a submodule's path to a source, or to `{url, commit, folder}`."""
 
 
 class MatrixConfig(Section):
     python: Annotated[tuple[Python, ...], Several, AfterValidator(_some)] = ()
+    """Versions such as `"3.9"`. Default: one of the release's own."""
     cuda: Annotated[tuple[Cuda, ...], Several, AfterValidator(_some)] = ()
+    """Such as `"11.7"`, `"cu117"` or `"cpu"`. Default: the release's own."""
     platform: Platform | None = None
+    """What the wheels are for. Default: this machine's."""
     exclude: Annotated[tuple[Targets, ...], Several] = ()
+    """Targets to leave out, such as `"3.8-cu*"`."""
 
     def excludes(self, target: str) -> bool:
         return any(fnmatchcase(target, pattern) for pattern in self.exclude)
@@ -199,39 +210,62 @@ class MatrixConfig(Section):
 
 class BuildConfig(Section):
     arch: Annotated[tuple[Arch, ...], PlainValidator(_archs)] = ()
+    """GPU architectures, such as `"7.0 8.6+PTX"`. Default: the official wheel's."""
     gpus: Annotated[tuple[Text, ...], Several] = ()
+    """Cards by name, or `local`. They add up with `arch`."""
     cxx11_abi: bool | None = None
+    """Whether to use libstdc++'s C++11 ABI. Default: as the official wheel."""
     env: dict[EnvName, Annotated[Text, BeforeValidator(_env_value)]] = {}
+    """Variables for PyTorch's build."""
     jobs: Annotated[int, Field(ge=1)] | None = None
+    """Compilers at once. Default: from cores and memory."""
     builder: Literal["auto", "docker", "conda", "host"] = "auto"
+    """Where the compile runs."""
     image: Image | None = None
+    """The docker builder's base image. Default: the catalog's."""
     cuda_home: FilePath | None = None
+    """A CUDA toolkit's folder. Default: searched for."""
     route: Literal["auto", "compile", "graft"] = "auto"
+    """Whether to compile, or to patch the official binaries."""
     base_wheel: FilePath | None = None
+    """The official wheel to graft onto. Default: downloaded."""
 
 
 class WheelConfig(Section):
     label: Label | None = None
+    """The end of the version, such as `"acme.1"`. Default: `k` and a hash."""
     version: Annotated[Text, AfterValidator(_version)] | None = None
+    """The whole version, such as `"2.0.0+cu117"`."""
     cuda_libs: CudaLibs = "bundle"
+    """How the wheel gets NVIDIA's libraries."""
     exclude: Annotated[tuple[Text, ...], Several] = ()
+    """Patterns of libraries to leave to the system, such as `"libmpi*"`."""
     glibc: Dotted | None = None
+    """The oldest glibc that the wheel must run on, such as `"2.28"`."""
     driver: Dotted | None = None
+    """The oldest driver that it must run on, such as `"470"`."""
 
 
 class DockerConfig(Section):
     packages: Annotated[tuple[Package, ...], Several] = ()
+    """System packages to add to the image."""
     network: Text | None = None
+    """The container's network, such as `"host"`. Default: the engine's own."""
     proxy: Text | None = None
+    """The container's proxy. Default: your `http_proxy` and `https_proxy`."""
     ca_bundle: FilePath | None = None
+    """A file of certificates to trust besides the public authorities."""
 
 
 class TestConfig(Section):
-    # Each is a line for the shell, run in `folder` with the wheel's environment first on the path.
     commands: Annotated[tuple[Text, ...], Several] = ()
+    """Your own tests: lines for the shell, run in the wheel's environment."""
     requires: Annotated[tuple[Annotated[Text, AfterValidator(_requirement)], ...], Several] = ()
+    """What pip installs for them."""
     folder: FilePath | None = None
+    """Where they run. Default: the config's folder."""
     image: Image | None = None
+    """The container of smoke, or `"host"` for none. Default: the catalog's."""
 
     @model_validator(mode="before")
     @classmethod
@@ -246,7 +280,9 @@ class CacheConfig(Section):
         Annotated[Text, _address("redis|http|file", "redis://host:6379 or http://host/cache")]
         | None
     ) = None
+    """The address of a compiler cache that a team shares."""
     farm: Annotated[Text, _address("https?", "http://TOKEN@scheduler:10600")] | None = None
+    """The address of an sccache-dist scheduler."""
 
 
 class Settings(Section):
