@@ -144,7 +144,7 @@ def test_the_project_plans_the_example_from_any_of_its_folders():
 
 def test_invoke_and_torchkiln_offer_the_same_tasks():
     def tasks(done):
-        return re.findall(r"^  ([a-z-]+)  ", done.stdout, re.MULTILINE)
+        return set(re.findall(r"^  ([a-z-]+)  ", done.stdout, re.MULTILINE))
 
     assert tasks(command("invoke", "--list")) == tasks(command("torchkiln", "--help"))
     assert "sync-submodules" in tasks(command("invoke", "--list"))

@@ -6,15 +6,18 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pkgutil import resolve_name
 
-from torchkiln.cli import actions, report
+from torchkiln.cli import given, report
 from torchkiln.cli.console import Console
+from torchkiln.cli.flags import spelt
+from torchkiln.cli.specs import TASKS, Spec, spec_of
 from torchkiln.model.results import error
-from torchkiln.support import events
+from torchkiln.support import events, offline
 from torchkiln.support.errors import Failure, KilnError, refusal
+from torchkiln.workflows import presence, settings
 from torchkiln.workflows.diagnosis import with_causes
 from torchkiln.workflows.result import Result
 
@@ -27,11 +30,12 @@ else:
 _GIT_VARIABLES = ("DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_DIR")
 
 
-def execute(task: str, flags: Mapping[str, Any], is_dry: bool, chain: Sequence[str]) -> int:
+def execute(task: str, flags: given.Flags, chain: Sequence[str]) -> int:
     for name in _GIT_VARIABLES:
         os.environ.pop(f"GIT_{name}", None)
-    has_no_plan = task in ("smoke", "libtorch", *actions.OWN_MODULE) or "wheel" in flags
-    shown = "plan" if is_dry and not has_no_plan else task
+    spec = spec_of(task, flags)
+    if "dry" in flags and spec.has_plan:
+        spec = TASKS["plan"]
 
     def action(result: Result) -> None:
         if len(chain) > 1:
@@ -40,11 +44,35 @@ def execute(task: str, flags: Mapping[str, Any], is_dry: bool, chain: Sequence[s
                 f"In `{' '.join(chain)}`, each task would get only the flags after it.",
                 f"Run {chain[-1]} alone: a stage runs the earlier ones that are missing.",
             )
-        if is_dry and has_no_plan:
-            raise refusal("usage", f"--dry means plan, and this {task} has none.", "Leave it out.")
-        actions.perform(shown, flags, result)
+        _require_usable(spec, flags)
+        with ExitStack() as held:
+            if spec.holds_workspace:
+                workspace = settings.workspace()
+                held.enter_context(presence.present(workspace, spec.name))
+                if "offline" in flags:
+                    held.enter_context(offline.reading(given.path(flags["offline"]), workspace))
+            resolve_name(f"torchkiln.cli.commands.{spec.function}")(flags, result)
 
-    return conclude(shown, "json" in flags, action)
+    return conclude(spec.name, "json" in flags, action)
+
+
+def _require_usable(spec: Spec, flags: given.Flags) -> None:
+    for name, value in flags.items():
+        if "" in (value if isinstance(value, list) else [value]):
+            fix = "Give a value, or leave the flag out. An unset shell variable looks like this."
+            raise refusal("config-invalid", f"--{name} is empty.", fix)
+    if "dry" in flags and "dry" not in spec.flags and not spec.has_plan:
+        raise refusal("usage", f"--dry means plan, and this {spec.name} has none.", "Leave it out.")
+    if spec.name == "fetch" and "offline" in flags:
+        message = "fetch needs the network, and --offline rules it out."
+        raise refusal("flags-conflict", message, "Name the folder to fill with --out.")
+    if spec.required and spec.required not in flags:
+        message = f"{spec.name} needs {spelt(spec.required)}."
+        raise refusal("usage", message, f"For example: {spec.example_for('torchkiln')}")
+    # Only `repack --wheel` takes fewer flags than its parser does.
+    if others := sorted(flags.keys() - {*spec.flags, "json", "dry"}):
+        message = f"--{others[0]} describes a build, and --wheel is one that is finished."
+        raise refusal("flags-conflict", message, "Give only one of them.")
 
 
 def conclude(task: str, as_json: bool, action: Callable[[Result], None]) -> int:

@@ -10,7 +10,11 @@ from invoke.exceptions import Exit, ParseError
 from invoke.program import Program
 
 from torchkiln.cli import tasks
-from torchkiln.cli.flags import FLAGS
+from torchkiln.cli.flags import FLAGS, VARIABLES, spelt
+from torchkiln.cli.specs import TASKS, forms_of
+
+# Invoke's other flags are for shells and sudo, and its --config is not ours.
+_CORE_FLAGS = ("help", "version", "list", "dry")
 
 
 class _Program(Program):
@@ -27,24 +31,49 @@ class _Program(Program):
         except ParseError as problem:
             self._refuse(problem)
 
+    def parse_cleanup(self) -> None:
+        try:
+            for name, flag in self.args.items():
+                if flag.got_value and name not in _CORE_FLAGS:
+                    raise ParseError(f"No idea what '--{name}' is!")
+            super().parse_cleanup()
+        except ParseError as problem:
+            self._refuse(problem)
+
     def print_help(self) -> None:
-        # Invoke's own lists its flags for shells and sudo first, and none of them applies.
-        print("Usage: torchkiln TASK [--flags]; torchkiln TASK --help lists a task's flags.\n")
-        self.list_tasks()
+        print("Usage: torchkiln TASK [flags]. torchkiln TASK --help has its flags and an example.")
+        print("\nTasks:")
+        self.print_columns([(name, spec.summary) for name, spec in TASKS.items()])
+        print("Variables:")
+        self.print_columns(list(VARIABLES.items()))
+
+    def print_task_help(self, name: str) -> None:
+        # Invoke's own offers to chain tasks, which is refused.
+        spec = TASKS[name]
+        required = [spelt(spec.required)] if spec.required else []
+        print("Usage: torchkiln", name, *required, f"[flags]\n\n{spec.summary}\n")
+        for form in forms_of(name):
+            print("Example:", form.example_for("torchkiln"))
+        print("\nFlags:")
+        self.print_columns([(spelt(flag), FLAGS[flag].help) for flag in (*spec.flags, "json")])
 
     def _refuse(self, problem: ParseError) -> NoReturn:
         from torchkiln.cli.execute import conclude
         from torchkiln.support.errors import did_you_mean, refusal
 
-        names = [name.replace("_", "-") for name in tasks.__all__]
+        task = next((each for each in self.argv if each in TASKS), "")
+        flags = [f"--{flag}" for flag in (*TASKS[task].flags, "json")] if task else []
         word = "".join(str(problem).split("'")[1:2])
-        others = [known for known in [*names, *(f"--{flag}" for flag in FLAGS)] if known != word]
-        fix = did_you_mean(word, others) + "--help after a task lists its flags."
+        advice = did_you_mean(word, [each for each in flags or TASKS if each != word])
+        if word in flags:
+            advice = "A flag follows the task's name, and takes one value. "
+        elif task and not word.startswith("-"):
+            advice = "A flag takes one value: quote one with spaces, and repeat it for several. "
+        what = f"{task} --help` lists its flags" if task else "--help` lists the tasks"
 
         def action(_: object) -> None:
-            raise refusal("usage", str(problem), fix)
+            raise refusal("usage", str(problem), f"{advice}`torchkiln {what}.")
 
-        task = next((each for each in self.argv if each in names), "")
         raise Exit(code=conclude(task, "--json" in self.argv, action))
 
 

@@ -75,10 +75,10 @@ def _source(facts: Facts, is_patched: bool) -> Rows:
     source = facts.source
     yield "source", f"{mask(source.url)} at {source.ref} ({source.commit[:12]})"
     names = [patch.name for patch in facts.patches] or ["none"]
-    yield from _listed("patches", names if is_patched else [])
+    yield from listed("patches", names if is_patched else [])
 
 
-def _listed(name: str, lines: Sequence[str]) -> Rows:
+def listed(name: str, lines: Sequence[str]) -> Rows:
     return ((name if number == 0 else "", line) for number, line in enumerate(lines))
 
 
@@ -103,7 +103,7 @@ def _plan(plan: Plan) -> Rows:
         yield "command", f"python {' '.join(recipe.command)} dist: {why['command']}"
         yield "packages", f"{' '.join(recipe.build_requires)}: {why['packages']}"
         env = sorted(mask_env(recipe.env).items())
-        yield from _listed("env", [f"{name}={shlex.quote(text)}" for name, text in env])
+        yield from listed("env", [f"{name}={shlex.quote(text)}" for name, text in env])
 
 
 def _artifact(artifact: Artifact, result: Result) -> Rows:
@@ -159,8 +159,13 @@ def _matrix(result: Result) -> Rows:
 def _checks(checks: Sequence[Check]) -> Rows:
     if passed := [check.id for check in checks if check.status == "passed"]:
         yield "passed", ", ".join(passed)
-    skipped: dict[str, list[str]] = {}
+    yield from listed("skipped", skipped(checks))
+
+
+def skipped(checks: Sequence[Check]) -> list[str]:
+    """A line for each reason."""
+    by_reason: dict[str, list[str]] = {}
     for check in checks:
         if check.status == "skipped":
-            skipped.setdefault(check.reason, []).append(check.id)
-    yield from _listed("skipped", [f"{', '.join(ids)}: {why}" for why, ids in skipped.items()])
+            by_reason.setdefault(check.reason, []).append(check.id)
+    return [f"{', '.join(ids)}: {why}" for why, ids in by_reason.items()]

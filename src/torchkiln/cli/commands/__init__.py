@@ -1,1 +1,1 @@
-"""One module for each task that is no stage of a build: `run(flags, result)` does it."""
+"""What each task does with its flags, and has to show. `specs.py` names the functions."""

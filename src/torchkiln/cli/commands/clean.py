@@ -1,15 +1,14 @@
 """`clean`: frees disk space, and says what each removal costs."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
+from torchkiln.cli import given
 from torchkiln.cli.console import duration, size
 from torchkiln.workflows import cleaning, settings
 from torchkiln.workflows.result import Result
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
+def run(flags: given.Flags, result: Result) -> None:
     is_dry = "dry" in flags
     lots = cleaning.clean(settings.workspace(), flags.get("also", []), is_dry)
     removed = [lot for lot in lots if lot.is_removed]

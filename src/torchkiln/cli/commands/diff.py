@@ -1,10 +1,10 @@
 """diff: the differences between two wheels, grouped, with the expected ones set apart."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any, get_args
+from typing import get_args
 
-from torchkiln.cli.commands.inspect import given_wheel, wheel_path
+from torchkiln.cli import given
 from torchkiln.verify.diff.difference import Difference, Effect
 from torchkiln.workflows import examine, settings
 from torchkiln.workflows.result import Result
@@ -17,11 +17,11 @@ _HEADINGS = {
 }
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
+def run(flags: given.Flags, result: Result) -> None:
     against = flags.get("against", _OFFICIAL)
     comparison = examine.diff(
-        given_wheel("diff", flags),
-        None if against == _OFFICIAL else wheel_path(against),
+        given.wheel(flags["wheel"]),
+        None if against == _OFFICIAL else given.wheel(against),
         settings.workspace(),
     )
     differences = comparison.differences

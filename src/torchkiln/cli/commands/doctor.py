@@ -1,9 +1,8 @@
 """`doctor`: the machine, and the builders that can serve each CUDA version."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
+from torchkiln.cli import given
 from torchkiln.cli.console import size
 from torchkiln.model.arch import spell
 from torchkiln.model.target import variant
@@ -11,7 +10,7 @@ from torchkiln.workflows import doctor, settings
 from torchkiln.workflows.result import Result
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
+def run(flags: given.Flags, result: Result) -> None:
     workspace = settings.workspace()
     found = doctor.examine(workspace)
     machine = found.facts.machine

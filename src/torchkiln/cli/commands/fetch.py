@@ -2,22 +2,16 @@
 
 import shlex
 import sys
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
+from torchkiln.cli import given
 from torchkiln.cli.console import size
-from torchkiln.model.config import users_path
 from torchkiln.model.target import minor
-from torchkiln.support.errors import refusal
 from torchkiln.workflows import fetching, settings
 from torchkiln.workflows.result import Result
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
-    if "out" not in flags:
-        raise refusal("usage", "fetch needs a folder to fill.", "Name it with --out DIR.")
-    out, config = users_path(flags["out"], Path.cwd()), settings.load_config(flags, Path.cwd())
+def run(flags: given.Flags, result: Result) -> None:
+    out, config = given.out(flags), given.config(flags)
     manifest = fetching.fetch(config, settings.workspace(), out, result).manifest
     total = sum((out / name).stat().st_size for name in manifest.sha256)
     result.outputs["folder"] = str(out)

@@ -1,14 +1,13 @@
 """`init`: makes the current folder a project."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from torchkiln.cli import given
 from torchkiln.workflows import project
 from torchkiln.workflows.result import Result
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
+def run(flags: given.Flags, result: Result) -> None:
     is_new = project.init(Path.cwd())
     result.details = {"created": [name for name in is_new if is_new[name]]}
     result.tables = [

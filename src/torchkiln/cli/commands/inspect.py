@@ -1,29 +1,27 @@
 """inspect: what a wheel holds, as JSON keys and as a summary."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, get_args
 
+from torchkiln.cli import given
 from torchkiln.cli.console import size
-from torchkiln.model.config import users_path
-from torchkiln.support.errors import refusal
+from torchkiln.cli.report import Rows, listed
 from torchkiln.verify.inspect.linking import Source
 from torchkiln.verify.inspect.sizes import gpu_bytes_of
 from torchkiln.verify.inspect.wheel import ABI_NAMES, Inspection
 from torchkiln.workflows import examine
 from torchkiln.workflows.result import Result
 
-Rows = Iterator[tuple[str, str]]
 _UNKNOWN = "unknown"
 _LINE = 84
 # Windows has dozens of these names for parts of itself.
 _API_SET = re.compile(r"^(api-ms-win-).*")
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
-    inspected = examine.inspect(given_wheel("inspect", flags), flags.get("gpu", []))
+def run(flags: given.Flags, result: Result) -> None:
+    inspected = examine.inspect(given.wheel(flags["wheel"]), flags.get("gpu", []))
     wheel, cards = inspected.inspection, inspected.gpus.items()
     result.details |= _details(wheel)
     result.details["gpus"] = {
@@ -36,18 +34,6 @@ def run(flags: Mapping[str, Any], result: Result) -> None:
         [(name, f"{each.level}: {each.reason}") for name, each in cards],
     ]
     examine.conclude(inspected.findings)
-
-
-def given_wheel(task: str, flags: Mapping[str, Any]) -> Path:
-    if "wheel" not in flags:
-        raise refusal("usage", f"{task} needs a wheel to work on.", "Name it with --wheel FILE.")
-    return wheel_path(flags["wheel"])
-
-
-def wheel_path(text: str) -> Path:
-    # Not resolved through a link: the name that pip would see says what a wheel is.
-    path = Path(text)
-    return users_path(str(path.parent), Path.cwd()) / path.name
 
 
 def _details(wheel: Inspection) -> dict[str, Any]:
@@ -114,4 +100,4 @@ def _wrapped(name: str, items: Iterable[str]) -> Rows:
             lines[-1] += f", {item}"
         else:
             lines.append(item)
-    return ((name if number == 0 else "", line) for number, line in enumerate(lines))
+    return listed(name, lines)

@@ -1,23 +1,15 @@
 """publish: validated wheels into a static index, and the lines that install them."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
-from torchkiln.model.config import users_path
-from torchkiln.support.errors import refusal
+from torchkiln.cli import given
 from torchkiln.workflows import publishing
 from torchkiln.workflows.result import Result
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
-    if "out" not in flags:
-        raise refusal("usage", "publish needs a folder for the index.", "Name it with --out DIR.")
-    here = Path.cwd()
-    wheels, out = users_path(flags.get("wheels", "dist"), here), users_path(flags["out"], here)
-    report = users_path(flags["report"], here) if "report" in flags else wheels / "report"
-    published, installs = publishing.publish(wheels, report, out)
+def run(flags: given.Flags, result: Result) -> None:
+    out = given.out(flags)
+    published, installs = publishing.publish(*given.wheels_and_report(flags), out)
     result.details["published"] = list(map(asdict, published))
     result.details["install"] = list(map(asdict, installs))
     result.tables.append(

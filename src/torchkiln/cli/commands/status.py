@@ -1,15 +1,14 @@
 """`status`: the builds in the workspace, their stages, and what takes the disk."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
+from torchkiln.cli import given
 from torchkiln.cli.console import duration, size
 from torchkiln.workflows import inventory, planning, presence, settings
 from torchkiln.workflows.result import Result
 
 
-def run(flags: Mapping[str, Any], result: Result) -> None:
+def run(flags: given.Flags, result: Result) -> None:
     workspace = settings.workspace()
     running = presence.commands(workspace)
     builds, wheels = inventory.builds(workspace), inventory.wheels(workspace)
