@@ -1,7 +1,5 @@
 """Lays out a toolkit and cuDNN from NVIDIA's own archives and installers."""
 
-import json
-import lzma
 import os
 import posixpath
 from collections.abc import Iterator
@@ -9,15 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from backports import tarfile
+from pydantic_core import from_json
 
 from torchkiln.catalog import nvidia as catalog
 from torchkiln.catalog.nvidia import Download
+from torchkiln.formats.archive import unpack
+from torchkiln.formats.content import FormatError
 from torchkiln.model.plan import Conda
 from torchkiln.model.results import info
 from torchkiln.model.target import Target
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import events, files, process, store, web
+from torchkiln.support import bounds, events, files, process, store, web
 from torchkiln.support.errors import Refusal, refusal
 
 _MIRROR = "TORCHKILN_NVIDIA_MIRROR"
@@ -98,7 +98,7 @@ class Downloads:
         listed = catalog.manifest(self._target.cuda)
         path = self._fetch(listed)
         try:
-            manifest = json.loads(path.read_bytes())
+            manifest = from_json(bounds.RECORD.fitting(path).read_bytes())
             names = catalog.components(self._target.cuda)
             rows = [manifest[name][self._target.platform] for name in names]
             folder = posixpath.dirname(listed.path)
@@ -112,18 +112,11 @@ class Downloads:
             raise self._unavailable(f"{_url(listed)} is not the manifest: {problem!r}") from None
 
     def _unpack(self, download: Download, home: Path) -> None:
-        def without_top(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-            name = member.name.removeprefix("./").partition("/")[2]
-            link = member.linkname.partition("/")[2] if member.islnk() else member.linkname
-            moved = member.replace(name=name, linkname=link)
-            return tarfile.data_filter(moved, folder) if name else None
-
         path = self._fetch(download)
         events.step("image", f"unpacking {path.name}")
         try:
-            with tarfile.open(path) as archive:
-                archive.extractall(home, filter=without_top)
-        except (tarfile.TarError, lzma.LZMAError, EOFError) as problem:
+            unpack(path, home, drop_top=True)
+        except FormatError as problem:
             raise self._unavailable(f"{path.name} cannot be unpacked: {problem}") from None
 
     def _run_installer(self, home: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,6 +30,8 @@ def toolsets() -> tuple[Toolset, ...]:
         for studio in json.loads("".join(lines))
         for home in [Path(studio["installationPath"])]
         for folder in sorted(home.glob("VC/Tools/MSVC/*"))
+        # The name goes into a line for cmd.
+        if re.fullmatch(r"[\d.]+", folder.name)
     ]
     # One that was uninstalled leaves its folder behind.
     return tuple(each for each in found if each.compiler.exists())

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from torchkiln.support import bounds
+
 CHUNK = 1 << 20
 HEAD_SIZE = 64
-_LARGEST_TABLE = 128 << 20
 
 # Takes an offset and a size. Gives fewer bytes only at the end.
 ReadAt = Callable[[int, int], bytes]
@@ -68,7 +69,7 @@ class Span(NamedTuple):
 
 
 def exactly(read: ReadAt, offset: int, size: int) -> bytes:
-    data = read(offset, size) if size <= _LARGEST_TABLE else b""
+    data = read(offset, size) if size <= bounds.BINARY_TABLE.most else b""
     if len(data) != size:
         raise FormatError(f"it is cut off or damaged: {size} bytes at {offset} cannot be read")
     return data

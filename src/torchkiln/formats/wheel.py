@@ -20,7 +20,8 @@ from torchkiln.formats.content import FormatError
 from torchkiln.formats.zip_reader import Member, read_members
 from torchkiln.formats.zip_writer import Entry
 
-_LARGEST_TEXT = 64 << 20
+# It becomes part of a file's name.
+_TAG = re.compile(r"[\w.]{1,99}-[\w.]{1,99}-[\w.]{1,199}", re.ASCII)
 
 
 class FileName(NamedTuple):
@@ -44,11 +45,11 @@ class Wheel:
         self.dist_info = found[0].partition("/")[0]
 
     def text(self, name: str) -> str:
-        member = self.members.get(name)
-        if not member or member.size > _LARGEST_TEXT:
-            raise FormatError(f"{self.path.name} has no usable {name}")
+        if not (member := self.members.get(name)):
+            raise FormatError(f"{self.path.name} has no {name}")
+        content = member.read()
         member.scan()
-        return member.read().decode(errors="surrogateescape")
+        return content.decode(errors="surrogateescape")
 
     @cached_property
     def metadata(self) -> RawMetadata:
@@ -59,20 +60,19 @@ class Wheel:
     def requires(self) -> list[Requirement]:
         try:
             return [Requirement(line) for line in self.metadata.get("requires_dist", [])]
-        except InvalidRequirement as problem:
+        except (InvalidRequirement, RecursionError) as problem:
             raise FormatError(f"{self.path.name} has a bad requirement: {problem}") from None
 
     @cached_property
     def tags(self) -> list[Tag]:
         """Those in its WHEEL file, which survive a renamed download."""
         lines = re.findall(r"^Tag: (\S+)", self.text(f"{self.dist_info}/WHEEL"), re.MULTILINE)
-        try:
-            tags = [tag for line in lines for tag in sorted(parse_tag(line), key=str)]
-        except ValueError:
-            tags = []
-        if not tags:
+        if not lines or not all(map(_TAG.fullmatch, lines)):
             raise FormatError(f"{self.path.name} has no tag in its WHEEL file, or a wrong one")
-        return tags
+        try:
+            return [tag for line in lines for tag in sorted(parse_tag(line), key=str)]
+        except ValueError as problem:
+            raise FormatError(f"{self.path.name} has a wrong tag: {problem}") from None
 
     @property
     def tag(self) -> Tag:

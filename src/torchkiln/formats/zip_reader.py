@@ -1,6 +1,7 @@
 """Streams the members of a zip archive, plain or still compressed."""
 
 import hashlib
+import re
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,7 +13,9 @@ from typing import TYPE_CHECKING
 from isal import igzip_lib, isal_zlib
 
 from torchkiln.formats import deflate
+from torchkiln.formats.archive import open_zip
 from torchkiln.formats.content import CHUNK, HEAD_SIZE, FormatError, ReadAt
+from torchkiln.support import bounds
 
 if TYPE_CHECKING:
     from _hashlib import HASH
@@ -25,6 +28,7 @@ _CUT_TAIL = 2 << 20
 _KEPT_AT_INTEREST = 1 << 16
 _KEPT_AT_END = 12 << 20
 _WORTH_CUTTING = 16 << 20
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ class Member:
             yield from inflater.feed(packed)
 
     def read(self) -> bytes:
+        bounds.WHEEL_TEXT.check(self.size, f"{self.name} in {self.archive.name}")
         return b"".join(self.chunks())
 
     def head(self) -> bytes:
@@ -225,14 +230,20 @@ class _Inflater:
 def read_members(archive: Path) -> dict[str, Member]:
     """The files of an archive by name, once it is sure that each stays inside it."""
     try:
-        with zipfile.ZipFile(archive) as zipped:
+        with open_zip(archive) as zipped:
             infos = [info for info in zipped.infolist() if not info.filename.endswith("/")]
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as problem:
         raise FormatError(f"{archive.name} is cut off, or no zip archive: {problem}") from None
+    bounds.WHEEL_FILES.check(len(infos), archive)
+    bounds.WHEEL_BYTES.check(sum(info.file_size for info in infos), archive)
     members: dict[str, Member] = {}
     for info in infos:
         name = info.filename
-        if {"", ".", ".."} & set(name.replace("\\", "/").split("/")) or name[1:2] == ":":
+        parts = name.replace("\\", "/").split("/")
+        bounds.PATH_DEPTH.check(len(parts), archive)
+        if _CONTROL.search(name):
+            raise FormatError(f"the member {name!r} of {archive.name} has a control character")
+        if {"", ".", ".."} & set(parts) or name[1:2] == ":":
             raise FormatError(f"the member {name!r} of {archive.name} leaves the archive")
         if name in members:
             raise FormatError(f"{archive.name} holds {name} twice")

@@ -1,7 +1,10 @@
 """What the user asked for. A config file and the flags are both read into these values."""
 
 import os.path
+import posixpath
 import re
+from collections import Counter
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -24,6 +27,11 @@ from torchkiln.model.target import CPU, variant
 
 # As the image to test in: none.
 ON_THIS_MACHINE = "host"
+CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+_UNDECODED = re.compile("[\ud800-\udfff]")
+_NOT_UTF8 = "the value has letters that are not UTF-8; save the config as UTF-8"
+# Controls but the tab; then what web pages leave in copied text.
+_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\ufeff]")
 
 
 def is_url(text: str) -> bool:
@@ -41,20 +49,46 @@ def is_on(switch: str) -> bool:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, float | int):
+    if _UNDECODED.search(text := _line(value)):
+        raise ValueError(_NOT_UTF8)
+    return text
+
+
+def _line(value: object) -> str:
+    if type(value) in (float, int):
         # By now 3.10 has become 3.1, so there is nothing to recover.
         raise ValueError('this must be text, not a number; put it in quotes, as in "3.10"')
     if not isinstance(value, str):
         raise ValueError("this must be text in quotes")
     if not value.strip():
         raise ValueError("the value is empty; give one, or leave the setting out")
-    if re.search(r"[\0\r\n]", value):
-        raise ValueError("the value holds a line break or a NUL")
+    if re.search(r"[\r\n]", value.strip()):
+        raise ValueError("the value holds a line break")
+    if hidden := _HIDDEN.search(value.strip()):
+        raise ValueError(f"the value holds the invisible character {hidden[0]!a}; type it again")
+    if value.strip()[0] in CURLY_QUOTES:
+        raise ValueError("the value is in curly quotes; type straight ones")
     return value.strip()
+
+
+def _keyword(value: object) -> str:
+    return _text(value).lower()
+
+
+def _count(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("this must be a number, such as 8")
+    return value
 
 
 def _several(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _words(value: object) -> object:
+    """For values that cannot hold a comma or a space, "3.9, 3.10" is a list too."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [word for item in items for word in _text(item).replace(",", " ").split()]
 
 
 def _some(values: tuple[str, ...]) -> tuple[str, ...]:
@@ -65,7 +99,7 @@ def _some(values: tuple[str, ...]) -> tuple[str, ...]:
 
 def _shaped(pattern: str, example: str) -> AfterValidator:
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
+        if not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"{text!r} is not of the form {example}")
         return text
 
@@ -75,18 +109,29 @@ def _shaped(pattern: str, example: str) -> AfterValidator:
 def _cuda(text: str) -> str:
     if text.lower() == CPU:
         return CPU
-    found = re.fullmatch(r"cu(\d{1,2})(\d)|(\d{1,2})\.(\d)(?:\.\d+)?", text.lower())
+    found = re.fullmatch(r"cu(\d{1,2})(\d)|(\d{1,2})\.(\d)(?:\.\d+)?", text.lower(), re.ASCII)
     if not found:
         raise ValueError(f"{text!r} is not of the form 11.7, cu117 or cpu")
     return ".".join(filter(None, found.groups()))
 
 
 def _targets(text: str) -> str:
-    found = re.fullmatch(r"([23]\.\d{1,2}|\*)-(.+)", text)
+    found = re.fullmatch(r"([23]\.\d{1,2}|\*)-(.+)", text, re.ASCII)
     if not found:
         raise ValueError(f"{text!r} is not of the form 3.9-cu117, 3.9-* or *-cpu, in quotes")
     is_pattern = re.fullmatch(r"(cu\d*)?\*", found[2])
     return text if is_pattern else f"{found[1]}-{variant(_cuda(found[2]))}"
+
+
+def _distinct_targets(tables: object) -> object:
+    names: dict[str, str] = {}
+    for key in tables if isinstance(tables, dict) else ():
+        # A key of the wrong form is reported where it stands.
+        with suppress(ValueError):
+            names[key] = _targets(key.strip().lower())
+    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise ValueError(f"two tables are for {twice[0]}; make them one")
+    return tables
 
 
 def _address(schemes: str, example: str) -> AfterValidator:
@@ -109,7 +154,18 @@ def _archs(value: object) -> tuple[Arch, ...]:
 def _path(value: object, info: ValidationInfo) -> Path:
     assert info.context is not None
     base: Path = info.context["base"]
-    return users_path(_text(value), base)
+    path = users_path(text := _line(value), base)
+    # A file's name may be any bytes.
+    if _UNDECODED.search(text) and not path.exists():
+        raise ValueError(_NOT_UTF8)
+    return path
+
+
+def _in_tree(text: str) -> str:
+    path = posixpath.normpath(text.replace("\\", "/")).strip("/")
+    if path.split("/")[0] == "..":
+        raise ValueError(f"{text!r} leads out of the tree")
+    return "" if path == "." else path
 
 
 def _location(text: str, info: ValidationInfo) -> str:
@@ -126,7 +182,7 @@ def _version(text: str) -> str:
 def _requirement(text: str) -> str:
     try:
         Requirement(text)
-    except InvalidRequirement:
+    except (InvalidRequirement, RecursionError):
         raise ValueError(f"{text!r} is no requirement, such as pytest<9") from None
     return text
 
@@ -135,7 +191,8 @@ def _label(text: str) -> str:
     return Version(f"0+{text}").local or ""
 
 
-def _env_value(value: object) -> object:
+def _whole_as_text(value: object) -> object:
+    """Unlike 3.10, a whole number has lost nothing."""
     return str(int(value)) if isinstance(value, int) else value
 
 
@@ -147,7 +204,9 @@ Text = Annotated[str, BeforeValidator(_text)]
 Word = Annotated[Text, AfterValidator(str.lower)]
 FilePath = Annotated[Path, PlainValidator(_path)]
 Location = Annotated[Text, AfterValidator(_location)]
-_REF = r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]*"
+TreePath = Annotated[Text, AfterValidator(_in_tree)]
+# A name, and nothing that git would read as an option, a range or an expression.
+_REF = r"(?!-|.*(\.\.|@\{))[^\s~^:?*\[\\]+"
 Ref = Annotated[Text, _shaped(_REF, "v2.0.0, main or 8619230")]
 Pick = Annotated[Text, _shaped(_REF, "8619230 or pull/13492")]
 Python = Annotated[Text, _shaped(r"[23]\.\d{1,2}", "3.9")]
@@ -159,6 +218,8 @@ EnvName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "USE_OPENCV")]
 Package = Annotated[Text, _shaped(r"\w[\w.+:=~-]*", "libopenblas-dev")]
 Image = Annotated[Text, _shaped(r"\w[\w./:@-]*", "nvidia/cuda:11.8.0-devel-ubuntu22.04")]
 Several = BeforeValidator(_several)
+Words = BeforeValidator(_words)
+Keyword = BeforeValidator(_keyword)
 
 Platform = Literal["linux-x86_64", "linux-aarch64", "windows-x86_64", "macos-arm64", "macos-x86_64"]
 CudaLibs = Literal["bundle", "pip", "system", "static"]
@@ -176,7 +237,7 @@ class Replacement(Section):
 
     url: Location
     commit: Ref | None = None
-    folder: Text | None = None
+    folder: TreePath | None = None
 
 
 class SourceConfig(Section):
@@ -188,20 +249,20 @@ class SourceConfig(Section):
     """Files or folders; `[]` means none. Default: `patches/<commit>/`, if it exists."""
     picks: Annotated[tuple[Pick, ...], Several] = ()
     """Upstream commits or `pull/N` to backport."""
-    skip_submodules: Annotated[tuple[Text, ...], Several] = ()
+    skip_submodules: Annotated[tuple[TreePath, ...], Several] = ()
     """Paths or patterns of submodules to leave empty."""
-    replace_submodules: dict[str, Annotated[Replacement, BeforeValidator(_replacement)]] = {}
+    replace_submodules: dict[TreePath, Annotated[Replacement, BeforeValidator(_replacement)]] = {}
     """From a submodule's path to a source, or to `{url, commit, folder}`."""
 
 
 class MatrixConfig(Section):
-    python: Annotated[tuple[Python, ...], Several, AfterValidator(_some)] = ()
+    python: Annotated[tuple[Python, ...], Words, AfterValidator(_some)] = ()
     """Versions such as `"3.9"`. Default: one of the release's own."""
-    cuda: Annotated[tuple[Cuda, ...], Several, AfterValidator(_some)] = ()
+    cuda: Annotated[tuple[Cuda, ...], Words, AfterValidator(_some)] = ()
     """Such as `"11.7"`, `"cu117"` or `"cpu"`. Default: the release's own."""
-    platform: Platform | None = None
+    platform: Annotated[Platform, Keyword] | None = None
     """What the wheels are for. Default: this machine's."""
-    exclude: Annotated[tuple[Targets, ...], Several] = ()
+    exclude: Annotated[tuple[Targets, ...], Words] = ()
     """Targets to leave out, such as `"3.8-cu*"`."""
 
     def excludes(self, target: str) -> bool:
@@ -215,17 +276,17 @@ class BuildConfig(Section):
     """Cards by name, or `local`. They add up with `arch`."""
     cxx11_abi: bool | None = None
     """Whether to use libstdc++'s C++11 ABI. Default: as the official wheel."""
-    env: dict[EnvName, Annotated[Text, BeforeValidator(_env_value)]] = {}
+    env: dict[EnvName, Annotated[Text, BeforeValidator(_whole_as_text)]] = {}
     """Variables for PyTorch's build."""
-    jobs: Annotated[int, Field(ge=1)] | None = None
+    jobs: Annotated[int, Field(ge=1), BeforeValidator(_count)] | None = None
     """Compilers at once. Default: from cores and memory."""
-    builder: Literal["auto", "docker", "conda", "host"] = "auto"
+    builder: Annotated[Literal["auto", "docker", "conda", "host"], Keyword] = "auto"
     """Where the compile runs."""
     image: Image | None = None
     """The docker builder's base image. Default: the catalog's."""
     cuda_home: FilePath | None = None
     """A CUDA toolkit's folder. Default: searched for."""
-    route: Literal["auto", "compile", "graft"] = "auto"
+    route: Annotated[Literal["auto", "compile", "graft"], Keyword] = "auto"
     """Whether to compile, or to patch the official binaries."""
     base_wheel: FilePath | None = None
     """The official wheel to graft onto. Default: downloaded."""
@@ -236,18 +297,18 @@ class WheelConfig(Section):
     """The end of the version, such as `"acme.1"`. Default: `k` and a hash."""
     version: Annotated[Text, AfterValidator(_version)] | None = None
     """The whole version, such as `"2.0.0+cu117"`."""
-    cuda_libs: CudaLibs = "bundle"
+    cuda_libs: Annotated[CudaLibs, Keyword] = "bundle"
     """How the wheel gets NVIDIA's libraries."""
-    exclude: Annotated[tuple[Text, ...], Several] = ()
+    exclude: Annotated[tuple[Text, ...], Words] = ()
     """Patterns of libraries to leave to the system, such as `"libmpi*"`."""
     glibc: Dotted | None = None
     """The oldest glibc that the wheel must run on, such as `"2.28"`."""
-    driver: Dotted | None = None
+    driver: Annotated[Dotted, BeforeValidator(_whole_as_text)] | None = None
     """The oldest driver that it must run on, such as `"470"`."""
 
 
 class DockerConfig(Section):
-    packages: Annotated[tuple[Package, ...], Several] = ()
+    packages: Annotated[tuple[Package, ...], Words] = ()
     """System packages to add to the image."""
     network: Text | None = None
     """The container's network, such as `"host"`. Default: the engine's own."""
@@ -313,7 +374,7 @@ class Config(Settings):
     source: SourceConfig = SourceConfig()
     matrix: MatrixConfig = MatrixConfig()
     cache: CacheConfig = CacheConfig()
-    target: dict[Targets, Settings] = {}
+    target: Annotated[dict[Targets, Settings], BeforeValidator(_distinct_targets)] = {}
 
     def tables_of(self, target: str) -> list[Settings]:
         return [table for pattern, table in self.target.items() if fnmatchcase(target, pattern)]

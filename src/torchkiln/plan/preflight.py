@@ -14,6 +14,7 @@ from torchkiln.plan.env_checks import env_checks
 from torchkiln.plan.gpu_checks import GpuChecks
 from torchkiln.plan.machine_checks import machine_checks, swap_checks
 from torchkiln.plan.needs import Needs
+from torchkiln.plan.path_checks import path_checks
 from torchkiln.plan.platform_checks import impossible_cuda, platform_checks
 from torchkiln.plan.tree_checks import tree_checks
 from torchkiln.plan.version import base_version
@@ -38,6 +39,7 @@ def preflight(
             yield foreign.cannot_compile(facts, plan.target, will_build)
         else:
             yield from machine_checks(config, facts, plan, recipe)
+            yield from path_checks(facts, recipe)
         if facts.machine.l4t:
             yield from swap_checks(facts, is_foreign)
         if plan.target.system == "windows":

@@ -1,15 +1,15 @@
 """Which wheels may be published: those that passed validation, under a version that sorts."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
+from pydantic_core import from_json
 
 from torchkiln.formats.content import FormatError
 from torchkiln.model.results import Finding, error
 from torchkiln.model.versions import build_tag
-from torchkiln.support import files
+from torchkiln.support import bounds, files
 from torchkiln.wheels.torch_wheel import TorchWheel
 
 _VERDICT_SCHEMA = 1
@@ -66,7 +66,7 @@ def _why_not_passed(wheel: Candidate, path: Path) -> str | None:
     if not path.is_file():
         return "has not been validated, or has changed since"
     try:
-        verdict = dict(json.loads(path.read_bytes()))
+        verdict = dict(from_json(bounds.RECORD.fitting(path).read_bytes()))
     except (ValueError, TypeError):
         verdict = {}
     if (verdict.get("schema"), verdict.get("sha256")) != (_VERDICT_SCHEMA, wheel.sha256):

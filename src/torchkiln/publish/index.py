@@ -17,7 +17,7 @@ from torchkiln.formats.content import File
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.publish import pages
 from torchkiln.publish.candidates import Candidate
-from torchkiln.support import events, files
+from torchkiln.support import bounds, events, files
 from torchkiln.support.errors import failure
 
 _METADATA = ".metadata"
@@ -69,7 +69,7 @@ def write_pages(folder: Path) -> list[Finding]:
 
 
 def _listed(path: Path, sha256: str) -> pages.Listed:
-    metadata, status = _beside(path, _METADATA).read_bytes(), path.stat()
+    metadata, status = bounds.WHEEL_TEXT.fitting(_beside(path, _METADATA)).read_bytes(), path.stat()
     return pages.Listed(
         name=path.name,
         version=parse_wheel_filename(path.name)[1],
@@ -87,7 +87,9 @@ def _beside(wheel: Path, ending: str) -> Path:
 
 def _published_hash(wheel: Path) -> str | None:
     receipt = _beside(wheel, _RECEIPT)
-    return files.read_text(receipt).partition(" ")[0] if receipt.exists() else None
+    if not receipt.exists():
+        return None
+    return files.read_text(bounds.WHEEL_TEXT.fitting(receipt)).partition(" ")[0]
 
 
 def _verified(wheel: Candidate) -> Iterator[bytes]:

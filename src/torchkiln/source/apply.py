@@ -1,7 +1,7 @@
 """Applying a patch to a git index. Both routes come through here."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Set
 
 from torchkiln.model.facts import Patch
 from torchkiln.source.git import Repository
@@ -10,7 +10,7 @@ from torchkiln.support.errors import Refusal, refusal
 _FAILED_HUNK = re.compile(r"error: patch failed: (.+):(\d+)$")
 
 
-def apply(git: Repository, patch: Patch, paths: Collection[str]) -> None:
+def apply(git: Repository, patch: Patch, paths: Set[str]) -> None:
     """Applies the part of `patch` that concerns `paths`, whole or not at all."""
     options = ["--cached", "--whitespace=nowarn", *_selection(patch, paths), *patch.options]
     answer = git.ask("apply", *options, stdin=patch.content)
@@ -24,16 +24,19 @@ def apply(git: Repository, patch: Patch, paths: Collection[str]) -> None:
             "Leave this patch out.",
             sorted(paths),
         )
-    raise _misfit(patch, answer.errors)
+    is_blurred = git.ask(
+        "apply", "--check", "--ignore-whitespace", *options, stdin=patch.content
+    ).ok
+    raise _misfit(patch, answer.errors, is_blurred)
 
 
-def _selection(patch: Patch, paths: Collection[str]) -> list[str]:
+def _selection(patch: Patch, paths: Set[str]) -> list[str]:
     others = [path for path in patch.paths if path not in paths]
     flag, names = ("exclude", others) if len(others) < len(paths) else ("include", sorted(paths))
     return [f"--{flag}=" + re.sub(r"[][*?\\]", r"\\\g<0>", name) for name in names]
 
 
-def _misfit(patch: Patch, errors: list[str]) -> Refusal:
+def _misfit(patch: Patch, errors: list[str], is_blurred: bool) -> Refusal:
     reasons = []
     for line in errors:
         if failed := _FAILED_HUNK.match(line):
@@ -44,7 +47,10 @@ def _misfit(patch: Patch, errors: list[str]) -> Refusal:
     return refusal(
         "patch-does-not-fit",
         f"{patch.name} does not fit this source: {reasons[0]}.",
-        "Check that the commit is the one that the patch was made for, or rebase the patch.",
+        "Only spaces, tabs or line ends differ, as after copying and pasting. Save the patch "
+        "directly, with `git diff --output=my.patch`."
+        if is_blurred
+        else "Check that the commit is the one that the patch was made for, or rebase the patch.",
         reasons,
     )
 

@@ -14,7 +14,7 @@ from torchkiln.model.results import warning
 from torchkiln.source.apply import apply
 from torchkiln.source.git import Repository
 from torchkiln.source.submodules import Submodule, Submodules
-from torchkiln.support import events, files, offline
+from torchkiln.support import bounds, events, files, offline
 from torchkiln.support.errors import did_you_mean, refusal
 
 
@@ -69,9 +69,11 @@ class _Assembly:
     def run(self, until: Until) -> str:
         self._git("read-tree", self._commit)
         # A patch may move a submodule, so each level is patched before the next is fetched.
+        depth = 0
         while waiting := self._patch_level():
             if until is Until.PATCH:
                 return self._commit
+            bounds.SUBMODULE_DEPTH.check(depth := depth + 1, waiting[0].path)
             self._submodules.fill(waiting)
             self._commit = self._git.commit_index("Fill in the submodules", self._commit)
         if until is Until.SUBMODULES:

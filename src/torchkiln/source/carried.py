@@ -4,6 +4,9 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field
 
 from torchkiln.model.config import is_url
 from torchkiln.model.fingerprint import fingerprint
@@ -11,6 +14,7 @@ from torchkiln.source import snapshot
 from torchkiln.source.git import Repository
 from torchkiln.source.mirror import Mirror
 from torchkiln.support import files, offline, store
+from torchkiln.support.errors import refusal
 from torchkiln.support.secrets import without_credentials
 
 
@@ -18,6 +22,14 @@ from torchkiln.support.secrets import without_credentials
 class Held:
     repository: Path
     commits: tuple[str, ...]
+
+
+class _Notes(BaseModel):
+    """Of a pack. They come back from a file that others may have written, and go to git."""
+
+    commits: list[Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]] = Field(min_length=1)
+    tags: list[str]
+    is_snapshot: bool
 
 
 def name_of(location: str, ref: str) -> str:
@@ -43,11 +55,11 @@ def carry(name: str, mirrors: Path, get: Callable[[], Held]) -> Held:
 
 
 def _pack(folder: offline.Folder, name: str, held: Held) -> None:
-    notes = {
-        "commits": list(held.commits),
-        "tags": Repository(held.repository)("tag", "--points-at", held.commits[0]).split(),
-        "is_snapshot": snapshot.holds(held.repository),
-    }
+    notes = _Notes(
+        commits=list(held.commits),
+        tags=Repository(held.repository)("tag", "--points-at", held.commits[0]).split(),
+        is_snapshot=snapshot.holds(held.repository),
+    ).model_dump()
     if (kept := folder.find(name)) and kept.notes == notes:
         return
     with folder.scratch() as scratch:
@@ -61,16 +73,22 @@ def _pack(folder: offline.Folder, name: str, held: Held) -> None:
 
 def _unpack(folder: offline.Folder, entry: offline.Entry, mirrors: Path) -> Held:
     """Into a repository of its own: in a mirror, it would cut the history short."""
-    [pack], commits = folder.paths(entry), entry.notes["commits"]
+    try:
+        [pack], notes = folder.paths(entry), _Notes.model_validate(entry.notes)
+    except ValueError as problem:
+        message = f"The {offline.MANIFEST} of {folder.root} is not as fetch wrote it."
+        fix = "Copy that file again, or run fetch as before."
+        raise refusal("offline-damaged", message, fix, str(problem).splitlines()[:3]) from None
+    commits = notes.commits
     place = mirrors / f"offline-{fingerprint(entry.notes)}"
-    git = Repository(place / (snapshot.NAME if entry.notes["is_snapshot"] else "source.git"))
+    git = Repository(place / (snapshot.NAME if notes.is_snapshot else "source.git"))
 
     def make() -> store.Stored:
         # A copy, since git changes a pack's time.
         copy = shutil.copyfile(pack, git.prepare().git_dir / "objects" / "pack" / pack.name)
         git("index-pack", str(copy))
         files.write_whole(git.git_dir / "shallow", "".join(f"{each}\n" for each in commits))
-        for tag in entry.notes["tags"]:
+        for tag in notes.tags:
             git("update-ref", f"refs/tags/{tag}", commits[0])
         return store.Stored(copy, inputs=(copy.with_suffix(".idx"),))
 

@@ -1,5 +1,6 @@
 """Tags an assembled commit and brings a folder to it."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,8 +8,8 @@ from torchkiln.source.git import Repository
 
 
 def tag_name(version: str) -> str:
-    # Not v1.2.3: PyTorch's build would take such a tag as its version.
-    return f"torchkiln/{version}"
+    # Not v1.2.3: PyTorch's build would take such a tag as its version. No ref may end in .lock.
+    return "torchkiln/" + re.sub(r"\.lock$", "-lock", version)
 
 
 def check_out(assembly: Path, commit: str, folder: Path, versions: Iterable[str]) -> Repository:

@@ -17,10 +17,13 @@ def requirements(git: Repository, commit: str) -> list[str]:
     """Also those that setup.py adds only on some condition."""
     lines: list[str] = []
     # A file that does not parse is for the build to report.
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         project = tomllib.loads((git.read(commit, "pyproject.toml") or b"").decode())
         lines += project.get("project", {}).get("dependencies", [])
-    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+    with (
+        suppress(SyntaxError, ValueError, RecursionError),
+        warnings.catch_warnings(action="ignore"),
+    ):
         for node in ast.walk(ast.parse(git.read(commit, "setup.py") or b"")):
             lines += (text for value in _added_by(node) for text in _texts(value))
     return [line for line in dict.fromkeys(lines) if _is_requirement(line)]

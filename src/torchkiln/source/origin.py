@@ -64,13 +64,11 @@ def substitute(path: str, replacement: Replacement, workspace: Workspace) -> Sub
     if is_url(url) and not (replacement.commit or replacement.folder):
         return Substitute(path, url, mirror_path(workspace.mirrors, url), None)
     origin = fetch(url, replacement.commit, workspace)
-    folder = (replacement.folder or "").strip("/")
+    folder = replacement.folder or ""
     repository = git.Repository(origin.repository)
     # This lookup follows links inside the tree: Debian's archives name their folders by link.
-    request = f"{origin.commit}:{folder}\n".encode()
-    tree, kind, *_ = repository(
-        "cat-file", "--batch-check", "--follow-symlinks", stdin=request
-    ).split()
+    lookup = ["cat-file", "--batch-check=%(objecttype) %(objectname)", "--follow-symlinks"]
+    kind, tree, *_ = repository(*lookup, stdin=f"{origin.commit}:{folder}\n".encode()).split()
     if kind != "tree":
         raise refusal(
             "source-missing",

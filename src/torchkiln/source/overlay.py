@@ -22,8 +22,8 @@ def patch_wheel(
     wheel: Wheel, patches: Sequence[Patch], scratch: Path
 ) -> tuple[dict[str, bytes | None], list[Finding]]:
     """The new contents of each changed file, or None where it is deleted."""
-    touched = sorted({path for patch in patches for path in patch.paths})
-    wanted = [path for path in touched if graft.judge(path).action == "graft"]
+    touched = {path for patch in patches for path in patch.paths}
+    wanted = sorted(path for path in touched if graft.judge(path).action == "graft")
     git = Repository(scratch / "overlay.git").prepare()
     originals = {path: wheel.members[path].read() for path in wanted if path in wheel.members}
     # The official Windows wheels were built from a checkout that turned every LF into CRLF.
@@ -46,14 +46,17 @@ def patch_wheel(
     ]:
         raise _needs_source(links[0], "is a link")
     shipped = (wheel.members.keys() - set(wanted)) | (modes.keys() & set(wanted))
-    unshipped |= {p for p in modes if p not in wheel.members and not _in_package(p, shipped, wheel)}
+    packages = {posixpath.dirname(name) for name in wheel.members if ".py" in name}
+    unshipped |= {
+        p for p in modes.keys() - wheel.members.keys() if not _ships(p, shipped, packages)
+    }
     overlay = {
         path: git.read("", path)
         for path in wanted
         if path in wheel.members or (path in modes and path not in unshipped)
     }
     overlay |= {p: new.replace(b"\n", b"\r\n") for p in crlf if (new := overlay[p])}
-    findings = _notes([p for p in touched if p not in wanted], sorted(unshipped & set(wanted)))
+    findings = _notes(sorted(touched - set(wanted)), sorted(unshipped & set(wanted)))
     if not overlay:
         message = "Nothing in the patches reaches the wheel: its code is the official wheel's."
         findings.append(warning("graft-changes-nothing", message, "Check the patches' paths."))
@@ -79,12 +82,12 @@ def _absent(git: Repository, patch: Patch) -> set[str]:
     return absent
 
 
-def _in_package(path: str, shipped: set[str], wheel: Wheel) -> bool:
+def _ships(path: str, shipped: set[str], packages: set[str]) -> bool:
     """Whether packaging would take a new file: it goes by folders with an __init__.py."""
-    folder = posixpath.dirname(path)
-    if any(posixpath.dirname(name) == folder for name in wheel.members if ".py" in name):
-        return True
-    return f"{folder}/__init__.py" in shipped and _in_package(folder, shipped, wheel)
+    while (path := posixpath.dirname(path)) not in packages:
+        if f"{path}/__init__.py" not in shipped:
+            return False
+    return True
 
 
 def _needs_source(path: str, why: str) -> Exception:

@@ -84,7 +84,7 @@ def _conflict(git: Repository, merge: Merge, folder: Path, paths: list[str]) -> 
     patch = f"pick-{change.after[:12]}.patch"
     at = f"git -C {shlex.quote(str(folder))}"
     save = f"{at} add -A && {at} diff-index --cached -p --binary {_START} > {patch}"
-    picks = " ".join(f"--pick {each.pick}" for each in [*merge.earlier, change])
+    picks = " ".join(f"--pick {shlex.quote(each.pick)}" for each in [*merge.earlier, change])
     place = f"next after {merge.patches[-1].name}" if merge.patches else "as the first patch"
     hints = [f"  {commit[:12]} {subject}" for commit, subject in missing.items()][:_MOST_HINTS]
     heading = ["it may need these commits, which changed those files before it, newest first:"]

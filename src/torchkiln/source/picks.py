@@ -53,7 +53,7 @@ def _apply_leading(git: Repository, patches: Sequence[Patch]) -> int:
     for count, patch in enumerate(patches):
         closed = tuple(f"{path}/" for path in _pins(git, git("write-tree")))
         try:
-            if paths := [path for path in patch.paths if not path.startswith(closed)]:
+            if paths := {path for path in patch.paths if not path.startswith(closed)}:
                 apply(git, patch, paths)
         except Refusal:
             return count

@@ -14,7 +14,7 @@ from torchkiln.model.results import Finding, info, warning
 from torchkiln.source import carried, snapshot
 from torchkiln.source.git import GITLINK, Repository
 from torchkiln.source.mirror import FetchError, Mirror
-from torchkiln.support import events
+from torchkiln.support import bounds, events
 from torchkiln.support.errors import Refusal, refusal
 
 # setup.py stops at a submodule folder with no build file in it.
@@ -75,6 +75,7 @@ class Submodules:
         return any(fnmatchcase(path, pattern) for pattern in self._skip)
 
     def fill(self, submodules: Sequence[Submodule]) -> None:
+        bounds.SUBMODULES.check(len(self.seen) + len(submodules), "The source")
         self._parents = {}
         problems: list[Finding] = []
         for submodule in submodules:
@@ -111,11 +112,13 @@ class Submodules:
             listing = self._git.ask("config", "--blob", blob, "--list", "-z").text
             settings = dict(row.partition("\n")[::2] for row in listing.split("\0"))
             for key, value in settings.items():
-                if key.endswith(".path"):
+                # git, too, ignores an entry whose path leaves the tree.
+                if key.endswith(".path") and not {".", "..", ".git"} & set(value.split("/")):
                     path = posixpath.join(parent, value.strip("/"))
+                    is_new = path not in urls and bool(value.strip("/"))
                     urls[path] = _absolute(settings.get(key[:-4] + "url", ""), parent_url)
                     # An archive may hold a submodule's files, and not those of its submodules.
-                    if path in folders and path not in self._substitutes and value.strip("./"):
+                    if is_new and path in folders and path not in self._substitutes:
                         parents.append((path, urls[path]))
         return urls
 

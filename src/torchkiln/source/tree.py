@@ -53,7 +53,7 @@ def read_tree(git: Repository, commit: str) -> Tree:
         version = Version(text("version.txt").strip() or (literal[1] if literal else "")).public
         build_system = tomllib.loads(text("pyproject.toml")).get("build-system", {})
         requires = tuple(str(Requirement(each)) for each in build_system.get("requires", ()))
-    except ValueError as problem:
+    except (ValueError, TypeError, AttributeError, RecursionError) as problem:
         raise refusal(
             "source-not-pytorch",
             "The source does not look like PyTorch: it needs a version in version.txt or "

@@ -6,29 +6,37 @@ An entry's name says in words what it is, so a name that the folder lacks is its
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path, PurePath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import BaseModel, StringConstraints, ValidationError, model_validator
 
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import Finding, error
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import events, files, store
+from torchkiln.support import bounds, events, files, store
 from torchkiln.support.errors import Refusal, refusal
 
 MANIFEST = "torchkiln-offline.json"
 Shelf = Literal["sources", "conda", "packages", "downloads", "images", "torchkiln"]
-_Name = Annotated[str, StringConstraints(pattern=r"^[a-z]+/[^/\\]+$")]
+_Name = Annotated[str, StringConstraints(pattern=r"^[a-z]+/[^./\\:\x00][^/\\:\x00]*$")]
 _REFETCH = "Where there is a network, run fetch with this build's flags and this folder as --out."
 
 
 class Entry(BaseModel):
     files: list[_Name] = []
     notes: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _names_its_image(self) -> Self:
+        is_image = any(file.startswith("images/") for file in self.files)
+        if is_image and not re.fullmatch(r"\w[\w./:@-]*", str(self.notes.get("image", ""))):
+            raise ValueError("an image has no proper name")
+        return self
 
 
 class Manifest(BaseModel):
@@ -193,7 +201,7 @@ def _as(role: ContextVar[Folder | None], folder: Folder) -> Iterator[Folder]:
 
 
 def _load(root: Path) -> Manifest:
-    return Manifest.model_validate_json((root / MANIFEST).read_bytes())
+    return Manifest.model_validate_json(bounds.RECORD.fitting(root / MANIFEST).read_bytes())
 
 
 def _faults(root: Path, manifest: Manifest, workspace: Workspace) -> dict[str, str]:

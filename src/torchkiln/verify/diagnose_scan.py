@@ -12,6 +12,7 @@ import re2  # type: ignore[import-untyped]
 
 from torchkiln.catalog import signatures
 from torchkiln.catalog.signatures import Role
+from torchkiln.support import bounds
 from torchkiln.verify.diagnose_text import Window
 
 
@@ -110,7 +111,8 @@ class Scan:
     def _read(self, window: Window, start: int, end: int) -> None:
         text = window.text[start:end]
         if warning := any_of(*_warnings()).search(text):
-            self.warnings.setdefault(warning.group(), text)
+            if len(self.warnings) < bounds.LOG_WARNINGS.most:
+                self.warnings.setdefault(warning.group(), text)
             return
         role = role_of(text)
         if role not in self._wanted():

@@ -9,9 +9,10 @@ from itertools import chain, pairwise
 import webencodings
 
 from torchkiln.catalog import signatures
+from torchkiln.support import bounds
 
 # How far from an error the lines that belong to it can be, and the longest line that stays whole.
-REACH = 1 << 17
+REACH = bounds.LOG_LINE.most
 # Colours and cursor moves; then links and window titles.
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 

@@ -1,15 +1,16 @@
 """What a torch wheel says of itself."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from packaging.version import InvalidVersion, Version
-from pydantic import BaseModel
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+from pydantic import AfterValidator, BaseModel
+from pydantic_core import from_json
 
 from torchkiln.catalog import build
 from torchkiln.formats.content import FormatError
@@ -37,7 +38,7 @@ class _Provenance(BaseModel):
     """The shape of the keys that are read back."""
 
     release: str | None = None
-    compiled_as: str | None = None
+    compiled_as: Annotated[str, AfterValidator(Version)] | None = None
     patches: list[_Patch] = []
     flags: dict[str, str] = {}
     left_to_system: list[str] = []
@@ -76,7 +77,9 @@ class TorchWheel(Wheel):
             )
         try:
             self.version = Version(self.metadata.get("version", ""))
-        except InvalidVersion as problem:
+            # pip is given the name, and must not take it for an option.
+            canonicalize_name(self.name, validate=True)
+        except ValueError as problem:
             raise FormatError(f"the METADATA of {path.name} is wrong: {problem}") from None
         if self.stated("hip") or self.stated("xpu"):
             message = f"{path.name} is for ROCm or XPU, and torchkiln knows only CUDA and the CPU."
@@ -108,7 +111,7 @@ class TorchWheel(Wheel):
         """Empty unless torchkiln made the wheel."""
         name = f"{self.dist_info}/{PROVENANCE_FILE}"
         try:
-            fields = dict(json.loads(self.text(name))) if name in self.members else {}
+            fields = dict(from_json(self.text(name))) if name in self.members else {}
             _Provenance.model_validate(fields)
         except (ValueError, TypeError) as problem:
             raise FormatError(f"{name} in {self.path.name} is damaged: {problem}") from None

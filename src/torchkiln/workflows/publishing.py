@@ -7,7 +7,7 @@ from torchkiln.model.results import Finding
 from torchkiln.publish import index
 from torchkiln.publish.candidates import Candidate, objections, read_candidate
 from torchkiln.publish.install import Install, install_lines
-from torchkiln.support import events, files
+from torchkiln.support import bounds, events, files
 from torchkiln.support.errors import Refusal, refusal
 from torchkiln.wheels.torch_wheel import reading_wheels
 from torchkiln.workflows.delivery import require_writable
@@ -43,6 +43,7 @@ def _candidates(folder: Path) -> tuple[list[Candidate], list[Finding]]:
     if not (paths := sorted(folder.glob("*.whl"))):
         message = f"There is no wheel in {folder}."
         raise refusal("wheel-missing", message, "Name the folder that has them with --wheels.")
+    bounds.WHEELS.check(len(paths), folder)
     wheels: list[Candidate] = []
     problems: list[Finding] = []
     for path in paths:

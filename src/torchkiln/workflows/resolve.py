@@ -51,7 +51,7 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
     return Facts(
         source=source,
         patches=patches,
-        substitutes=tuple(origin.substitute(p.strip("/"), to, workspace) for p, to in replacements),
+        substitutes=tuple(origin.substitute(p, to, workspace) for p, to in replacements),
         base_wheel=base_wheel,
         machine=machine.survey(config.build.cuda_home, config.build.env),
         workspace=workspace,

@@ -13,15 +13,25 @@ import platformdirs
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from torchkiln.model.config import Config, Replacement, Section, Settings, is_on, users_path
+from torchkiln.model.config import (
+    CURLY_QUOTES,
+    Config,
+    Replacement,
+    Section,
+    Settings,
+    is_on,
+    users_path,
+)
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import CPU, variant
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import events, files
+from torchkiln.support import bounds, events, files
 from torchkiln.support.errors import Refusal, did_you_mean, refusal
 
 Table = dict[str, Any]
 Key = tuple[str, str]
+# Says where a key is, as the user wrote it.
+Describe = Callable[[tuple[str, ...]], str]
 _S = TypeVar("_S", bound=Settings)
 
 FLAG_KEYS: dict[str, Key] = {
@@ -54,12 +64,36 @@ _VARIABLE_KEYS: dict[str, Key] = {
     "PYTORCH_BUILD_VERSION": ("wheel", "version"),
 }
 _CACHE_VARIABLES = {"remote": "TORCHKILN_CACHE", "farm": "TORCHKILN_FARM"}
-_LARGEST_CONFIG = 1 << 20
+_LONGEST = {
+    **dict.fromkeys(["commit", "picks", "gpus", "image"], bounds.NAME),
+    **dict.fromkeys(["label", "version", "PYTORCH_BUILD_VERSION"], bounds.LABEL),
+}
+_QUOTED = 500
+# What a line that is no TOML may hold, and what to do then.
+_MISTAKES = {
+    r"\x00": "Save the file as UTF-8.",
+    r"\r.": "Its lines end in CR alone; save it with LF or CRLF.",
+    f"[{CURLY_QUOTES}]": "That line has curly quotes; type straight ones.",
+    r"[\xa0\u2000-\u200f\u202f\u3000\ufeff]": "That line has a no-break space or another "
+    "invisible character; type it again.",
+    r"^\s*```": "Remove the lines with ``` that were copied with it.",
+    r'"[^"]*\\': "In double quotes, a backslash starts an escape: write / or use single quotes.",
+    r"=\s*(True|False|TRUE|FALSE|yes|no)\b": "Write true or false, in small letters.",
+    r"^\s*[\w-]+\s*:": "Write = after a key, and no colon.",
+    r"^\s*\[\s*target\.[^\"']": 'Put the target in quotes, as in [target."*-cu118"].',
+    "": "Mend that line: a key comes once, text goes in straight quotes, and lists in square "
+    "brackets.",
+}
 
 
 def workspace() -> Workspace:
     home = os.environ.get("TORCHKILN_HOME") or platformdirs.user_cache_dir("torchkiln")
-    return Workspace(users_path(home, Path.cwd()))
+    root = users_path(home, Path.cwd())
+    # Its folders go into PATH, and into files of git's that have one on each line.
+    if unfit := re.search(f"[{os.pathsep}\x00-\x1f\ud800-\udfff]", str(root)):
+        message = f"The workspace {root} has {unfit[0]!a} in its path, so nothing can run in it."
+        raise refusal("workspace-path", message, "Set TORCHKILN_HOME to another folder.")
+    return Workspace(root)
 
 
 def project_folder(here: Path) -> Path:
@@ -87,10 +121,15 @@ def load_config(flags: Mapping[str, Any], here: Path) -> Config:
     if given.matrix.cuda == (CPU,) and CPU in config.matrix.cuda:
         # One cell of the file's matrix, as a Nox session asks for. The cards are for the others.
         config = config.without_gpus()
+    pythons, cudas = (
+        len(getattr(given.matrix, axis) or getattr(config.matrix, axis)) or 1
+        for axis in ("python", "cuda")
+    )
+    bounds.MATRIX.check(pythons * cudas, f"{pythons} Pythons by {cudas} CUDA versions")
     _report_unmatched(config, given)
     config = _overlaid(config, given)
     source = config.source
-    if source.patches is None and source.commit and ".." not in source.commit:
+    if source.patches is None and source.commit:
         folder = project / "patches" / source.commit.lstrip("/")
         config = config.changed("source", patches=(folder,) if folder.is_dir() else ())
     return config
@@ -136,17 +175,35 @@ def _config_file(name: str | None, here: Path, project: Path) -> Path | None:
 def _read(path: Path) -> Table:
     text = ""
     try:
-        if path.stat().st_size > _LARGEST_CONFIG:
-            raise ValueError(f"it is larger than {_LARGEST_CONFIG >> 20} MiB")
-        text = files.read_text(path)
+        text = files.read_text(bounds.CONFIG.fitting(path))
+        # tomllib's time and memory grow with the square of the parts of a dotted key.
+        if re.search(r"(?:\. *+[\w-]++ *+){100}", text):
+            raise bounds.CONFIG_DEPTH.passed_by(path)
         return tomllib.loads(text)
-    except (ValueError, RecursionError) as problem:
+    except OSError as problem:
+        message = f"{path} cannot be read: {problem.strerror}."
+        raise refusal("config-invalid", message, "Check its permissions.") from None
+    except RecursionError:
+        raise bounds.CONFIG_DEPTH.passed_by(path) from None
+    except ValueError as problem:
         number = re.search(r"line (\d+)", str(problem))
-        lines = text.splitlines()[int(number[1]) - 1 :][:1] if number else []
-        fix = "Mend that line: text goes in straight quotes, and lists in square brackets."
-        if re.search("[\u2018\u2019\u201c\u201d]", "".join(lines)):
-            fix = "That line has curly quotes; type straight ones."
-        raise refusal("config-invalid", f"{path} is not TOML: {problem}.", fix, lines) from None
+        line = text.split("\n")[int(number[1]) - 1].rstrip("\r")[:_QUOTED] if number else ""
+        fix = next(fix for mistake, fix in _MISTAKES.items() if re.search(mistake, line))
+        evidence = line.splitlines()[:1]
+        raise refusal("config-invalid", f"{path} is not TOML: {problem}.", fix, evidence) from None
+
+
+def _require_bounded(
+    value: object, key: tuple[str, ...], describe: Describe, depth: int = 0
+) -> None:
+    place = describe(key) if key else "The config"
+    bounds.CONFIG_DEPTH.check(depth, place)
+    if isinstance(value, str):
+        _LONGEST.get(key[-1], bounds.VALUE).check(len(value), place)
+    elif isinstance(value, dict | list):
+        bounds.LIST.check(len(value), place)
+        for name, inner in value.items() if isinstance(value, dict) else product([None], value):
+            _require_bounded(inner, (*key, name) if name is not None else key, describe, depth + 1)
 
 
 def _as_table(flags: Mapping[str, Any]) -> Table:
@@ -177,13 +234,13 @@ def _in_file(path: Path, key: tuple[str, ...]) -> str:
 
 
 def _as_flag(key: tuple[str, ...]) -> str:
-    if key[0] == "cache":
+    if key[0] == "cache" and key[1:]:
         return _CACHE_VARIABLES[key[1]]
     flags = [flag for flag, place in FLAG_KEYS.items() if place == key[:2]]
     return " ".join([f"--{flags[0]}" if flags else "--env", *key[2:]])
 
 
-def _validate(table: Table, base: Path, describe: Callable[[tuple[str, ...]], str]) -> Config:
+def _validate(table: Table, base: Path, describe: Describe) -> Config:
     def parse(data: Table) -> Config:
         try:
             return Config.model_validate(data, context={"base": base})
@@ -204,6 +261,7 @@ def _validate(table: Table, base: Path, describe: Callable[[tuple[str, ...]], st
                 settings = settings.changed(section, **{field: value})
         return settings.changed("build", env=env)
 
+    _require_bounded(table, (), describe)
     config = with_variables_read(parse(table))
     if not is_on(config.build.env.get("USE_CUDA", "1")) and not config.matrix.cuda:
         config = config.changed("matrix", cuda=(CPU,))
@@ -215,12 +273,14 @@ def _contradiction(name: str, setting: str) -> Refusal:
     return refusal("env-contradiction", f"{name} contradicts {setting}.", "Give only one of them.")
 
 
-def _finding(problem: ErrorDetails, describe: Callable[[tuple[str, ...]], str]) -> Finding:
+def _finding(problem: ErrorDetails, describe: Describe) -> Finding:
     key = tuple(part for part in problem["loc"] if isinstance(part, str) and part != "[key]")
     if problem["type"] != "extra_forbidden":
         reason = problem["msg"].removeprefix("Value error, ")
-        if "model_type" in problem["type"]:
-            reason = "this must be a table"
+        if problem["type"] in ("model_type", "dict_type"):
+            reason = 'this must be a table, as in { NAME = "value" }'
+        elif problem["type"] == "literal_error":
+            reason = f"{problem['input']!r} is not {problem['ctx']['expected']}"
         return error("config-invalid", f"{describe(key)}: {reason}.", "Correct that value.")
     model, inner = (Settings, key[2:]) if key[0] == "target" else (Config, key)
     sections = {

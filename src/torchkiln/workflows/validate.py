@@ -13,7 +13,7 @@ from torchkiln.model.config import Config, Settings, TestConfig
 from torchkiln.model.results import Check, Finding, error
 from torchkiln.model.target import numbers
 from torchkiln.model.workspace import Workspace
-from torchkiln.support import events, files
+from torchkiln.support import bounds, events, files
 from torchkiln.support.errors import KilnError, Refusal, failure, refusal
 from torchkiln.verify import judge, smoke
 from torchkiln.verify.gate import contents, release, reports
@@ -72,6 +72,7 @@ def _wheels_in(folder: Path) -> list[Path]:
         raise refusal(
             "wheel-missing", f"{folder} {what}.", "Name a folder of wheels with --wheels."
         )
+    bounds.WHEELS.check(len(paths), folder)
     return paths
 
 

@@ -6,8 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from torchkiln.model.results import Check, Finding
-from torchkiln.support import files
+from torchkiln.support import bounds, files
 from torchkiln.verify.inspect.wheel import Inspection
 
 SCHEMA = 1
@@ -64,7 +66,7 @@ def record(verdict: Verdict, report: Path) -> None:
 def passed_before(report: Path, sha256: str, require_gpu: bool) -> list[Check]:
     """The checks of a recorded pass that was as strict as this run; none if there is none."""
     try:
-        body = json.loads(_path(report, sha256).read_bytes())
+        body = from_json(bounds.RECORD.fitting(_path(report, sha256)).read_bytes())
         holds = (body["schema"], body["sha256"], body["ok"]) == (SCHEMA, sha256, True)
         is_strict_enough = body["require_gpu"] or not require_gpu
         return [Check(**row) for row in body["checks"]] if holds and is_strict_enough else []
