@@ -32,6 +32,19 @@ def mentions(text, *folders):
 
 @pytest.mark.needs("redis-server")
 def test_a_second_workspace_hits_the_teams_redis(kiln, flags, tmp_path, monkeypatch, shared_home):
+    # As PyTorch compiles each CPU kernel: through a generated file that has its whole path.
+    wrap = """set(NAME Kernel.cpp)
+        set(IMPL ${PROJECT_SOURCE_DIR}/aten/src/ATen/${NAME})
+        configure_file(cmake/IncludeSource.cpp.in Wrapped.cpp)
+        include_directories(aten/src)
+        add_library(torch_cpu SHARED Wrapped.cpp"""
+    kernel = {
+        "CMakeLists.txt": ("add_library(torch_cpu SHARED", wrap),
+        "cmake/IncludeSource.cpp.in": '#include "@IMPL@"\n',
+        "aten/src/ATen/Kernel.cpp": "const char* where() { return __FILE__; }\n",
+    }
+    standin = standins.StandIn(tmp_path / "upstream", flags[3].removeprefix("v"))
+    flags += ["--patch", standin.patch(tmp_path / "kernel.patch", kernel)]
     with servers.redis(tmp_path) as address:
         monkeypatch.setenv("TORCHKILN_CACHE", address)
         first = kiln("build", *flags, "--no-smoke").ok
@@ -45,7 +58,7 @@ def test_a_second_workspace_hits_the_teams_redis(kiln, flags, tmp_path, monkeypa
         second = kiln("build", *flags, "--no-smoke", "--out", "second").ok
     (warm,) = second.body["compiles"]
     assert warm["cuda"] == {"hits": 1, "remote": 1, "misses": 0}
-    assert warm["cpp"] == {"hits": 4, "remote": 4, "misses": 0}
+    assert warm["cpp"] == {"hits": 5, "remote": 5, "misses": 0}
     assert "cache-unreachable" not in second.ids("warning")
     site = wheelkit.unpack(second.wheel, tmp_path / "site")
     assert mentions(servers.PASSWORD, site, *other.glob("trees/*/*.log")) == []

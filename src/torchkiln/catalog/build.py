@@ -36,6 +36,14 @@ class Flags:
 
 
 @dataclass(frozen=True)
+class Rewrite:
+    why: str
+    path: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
 class Oldest:
     macos: str
     pytorch: str
@@ -148,3 +156,7 @@ def most_archs() -> int:
 
 def copied() -> list[str]:
     return list(load("build")["compile"]["copied"])
+
+
+def rewrites() -> list[Rewrite]:
+    return [Rewrite(**row) for row in load("build")["compile"]["rewrites"]]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from fnmatch import filter as matching
 
+from torchkiln.catalog.build import rewrites
 from torchkiln.model.facts import Facts, Patch
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import warning
@@ -34,6 +35,7 @@ def assemble(facts: Facts, skip: Sequence[str], until: Until = Until.SUBMODULES)
         [(substitute.path, substitute.tree) for substitute in facts.substitutes],
         skip,
         until.name,
+        rewrites(),
         *["with clones"] * _needs_clones(),
     )
     with files.locked(workspace.assembly), files.scratch(workspace.scratch) as scratch:
@@ -79,6 +81,7 @@ class _Assembly:
         if until is Until.SUBMODULES:
             if _needs_clones() and self._submodules.add_clones():
                 self._commit = self._git.commit_index("Add what the build clones", self._commit)
+            self._rewrite()
             self._check_config()
         return self._commit
 
@@ -101,6 +104,12 @@ class _Assembly:
     def _apply(self, patch: Patch, paths: set[str]) -> None:
         apply(self._git, patch, paths)
         self._commit = self._git.commit_index(f"Apply patch {patch.sha256}", self._commit)
+
+    def _rewrite(self) -> None:
+        for each in rewrites():
+            if (self._git.read(self._commit, each.path) or b"").strip() == each.old.encode():
+                self._git.stage(each.path, f"{each.new}\n".encode())
+                self._commit = self._git.commit_index(each.why, self._commit)
 
     def _check_config(self) -> None:
         seen = self._submodules.seen

@@ -132,6 +132,10 @@ class Repository:
         answer = self.ask("cat-file", "blob", f"{revision}:{path}")
         return answer.out if answer.ok else None
 
+    def stage(self, path: str, content: bytes) -> None:
+        blob = self("hash-object", "-w", "--stdin", stdin=content)
+        self("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+
     def commit_index(self, message: str, parent: str | None = None) -> str:
         parents = ["-p", parent] if parent else []
         return self("commit-tree", *parents, "-m", message, self("write-tree"))

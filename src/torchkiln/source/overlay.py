@@ -31,8 +31,7 @@ def patch_wheel(
     if crlf:
         patches = [replace(patch, content=_with_lf(patch.content)) for patch in patches]
     for path, text in originals.items():
-        blob = git("hash-object", "-w", "--stdin", stdin=_with_lf(text) if crlf else text)
-        git("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+        git.stage(path, _with_lf(text) if crlf else text)
     unshipped: set[str] = set()
     for patch in patches:
         absent = _absent(git, patch)

@@ -19,6 +19,7 @@ _SERIES_NAMES = ("series", "series.txt")
 _DEEPEST_STRIP = 8
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _HUNK_WITHOUT_CONTEXT = re.compile(r"^@@ -(?:[1-9]\d*,0|(?:[2-9]|\d\d+)(?:,\d+)?) .*\n[-+]", re.M)
+_HEADER_WITH_CR = re.compile(r"^(?:diff --git |@@ -\d).*\r$|^\+\+\+ .*\r\n@@ -", re.MULTILINE)
 _CONFLICT = re.compile(r"^\+<{7} HEAD\b.*(?:\n.*){0,5}", re.MULTILINE)
 _CAUSES = [
     (rb"\A[^\n]*\0", ": it is compressed, or UTF-16 without a byte order mark"),
@@ -160,8 +161,8 @@ def _content(path: Path) -> bytes:
             "`git diff` prints nothing for staged or committed changes: use `git diff HEAD` or "
             "`git format-patch`.",
         )
-    # No diff ends a hunk's header in CR, so an editor added those. Other CRs are content.
-    if text.count("\r\n") == text.count("\n") or re.search(r"^@@ -\d.*\r$", text, re.MULTILINE):
+    # No diff ends a header in CR, so an editor added those. Other CRs are content.
+    if text.count("\r\n") == text.count("\n") or _HEADER_WITH_CR.search(text):
         text = text.replace("\r\n", "\n")
     return (text.removesuffix("\n") + "\n").encode(errors="surrogateescape")
 

@@ -62,7 +62,8 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _plain(piece: bytes) -> bytes:
-    piece = _ESCAPE.sub(b"", piece)
+    # A log that was copied from a web page has no-break spaces.
+    piece = _ESCAPE.sub(b"", piece).replace("\xa0".encode(), b" ")
     if b"\r" in piece:
         # Twice: a terminal on Windows, or in a container, adds a second one.
         piece = piece.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n")
