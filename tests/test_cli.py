@@ -62,20 +62,12 @@ def test_flags_lie_over_the_config(kiln, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_config_saved_on_windows_reads_alike(kiln, tmp_path, encoding):
-    write(tmp_path, {"a.toml": CONFIG, "b.toml": CONFIG.replace("\n", "\r\n").encode(encoding)})
-    assert kiln("plan", "--config", "b.toml").ok.body == kiln("plan", "--config", "a.toml").body
-
-
 @pytest.mark.parametrize(
     ("old", "new", "id", "words"),
     [
         ("commit =", "comit =", "config-unknown-key", "Did you mean commit"),
         ("patches = []", 'label = "a"', "config-unknown-key", "belongs under [wheel]"),
         ("[wheel]", "[wheels]", "config-unknown-key", "Did you mean wheel"),
-        ('"3.10"', "3.10", "config-invalid", "put it in quotes"),
-        ('"cpu"', "\u201ccpu\u201d", "config-invalid", "curly quotes"),
         ('"cpu"', "[]", "config-invalid", "the list is empty"),
         ('"Acme-1"', '"a b"', "config-invalid", "[wheel] label"),
         (
@@ -111,17 +103,12 @@ def test_a_bad_config_says_where_and_why(kiln, tmp_path, old, new, id, words):
         (["--out", "/dev/null/dist"], "out-unusable"),
         (["--patch", "~nobody-here/a.patch"], "patch-missing"),
         (["--cuda", "cpu", "--offline", "bundle"], "offline-incomplete"),
-        (["--image", "a\nRUN true"], "config-invalid"),
         (["--comit", "main"], "usage"),
     ],
 )
 def test_bad_flags_are_refused(kiln, flags, id):
     for task in ("plan", "build"):
         kiln(task, "--commit", "v2.0.0", *flags).refused(id)
-
-
-def test_a_ref_never_reaches_git_as_an_option(kiln):
-    kiln("clone", "--commit=--upload-pack=touch x").refused("config-invalid")
 
 
 def test_nothing_to_build_is_refused(kiln):

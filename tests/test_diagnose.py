@@ -161,6 +161,7 @@ FORMS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16BE": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "a web page": lambda text: text.replace(" ", "\xa0").encode(),
     "stray bytes": lambda text: b"\xe9\xff\0" + text.encode(),
     "colours": lambda text: text.replace(" error:", " \x1b[01;31m\x1b[Kerror:\x1b[m").encode(),
     "links": lambda text: text.replace("total", "\x1b]8;;file:///a\x07total\x1b]8;;\x07").encode(),

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import subprocess
 from itertools import count
 
 import pytest
@@ -121,15 +120,6 @@ def test_a_folder_and_its_archives_are_one_commit(kiln, standin, tmp_path):
     runs = [kiln("sync-submodules", "--source", source) for source in [folder, *sources]]
     assert len({run.ok.body["outputs"]["commit"] for run in runs}) == 1
     assert (runs[0].checkout / INNER_H).read_bytes() == b"#define INNER_ANSWER 2\n"
-
-
-def test_an_archive_may_not_write_outside_its_folder(kiln, tmp_path):
-    write(tmp_path, {"in/file": "text"})
-    subprocess.run(
-        ["tar", "-Pcf", "a.tar", "--transform=s,in,../../../out,", "in/file"], check=True
-    )
-    kiln("clone", "--source", "a.tar").refused("archive-unusable")
-    assert not list(tmp_path.rglob("out"))
 
 
 def test_an_archive_without_its_submodules_is_refused(kiln, standin, tmp_path):

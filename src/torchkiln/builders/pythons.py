@@ -1,6 +1,7 @@
 """Target Pythons from conda-forge, and private environments on top of them."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from torchkiln.builders import conda_forge
 from torchkiln.catalog import conda
 from torchkiln.model.target import Target, numbers
 from torchkiln.model.workspace import PYTHON_IN_CONTAINER, Workspace
-from torchkiln.support import events, process, store
+from torchkiln.support import events, files, process, store
 from torchkiln.support.errors import refusal
 
 # They would let the caller's packages into a private environment, or pip's out of it.
@@ -20,6 +21,13 @@ _LEAKY_TO_THE_LOADER = ("LD_", "DYLD_")
 _IS_WINDOWS = sys.platform == "win32"
 # Or an old Python of conda's would find its DLLs only once it was activated.
 OWN_DLLS = {"CONDA_DLL_SEARCH_MODIFICATION_ENABLE": "1"} if _IS_WINDOWS else {}
+# conda puts the bare prefix into Python's compiler flags, where distutils splits it at a space.
+_QUOTE_PREFIX = """
+for _name, _flags in list(build_time_vars.items()):
+    if _name in ("CC", "CXX") or _name.endswith(("FLAGS", "SHARED")):
+        _prefix = build_time_vars["prefix"]
+        build_time_vars[_name] = str(_flags).replace(_prefix, '"%s"' % _prefix)
+"""
 
 
 def private_env() -> dict[str, str]:
@@ -130,4 +138,7 @@ def _install(
             f"Check --python and the network. {conda_forge.MIRROR_HINT}",
             problem.lines,
         ) from None
+    if not seen_at and re.search(r"[\s']", str(prefix)):
+        for module in prefix.glob("lib/python*/_sysconfigdata*.py"):
+            files.write_whole(module, files.read_text(module) + _QUOTE_PREFIX)
     return of_environment(prefix)

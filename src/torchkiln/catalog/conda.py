@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from torchkiln.catalog.rows import Row, applying, load
-from torchkiln.model.config import is_on
 from torchkiln.model.target import numbers
+from torchkiln.model.values import is_on
 
 # In a toolchain's prefix: a second one, with only the libstdc++ of the compiler's own age.
 PERIOD_PREFIX = "period"

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from torchkiln.model.config import Config, users_path
+from torchkiln.model.config import Config
+from torchkiln.model.values import users_path
 from torchkiln.support import offline
 from torchkiln.workflows import settings
 from torchkiln.workflows.delivery import Delivery

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from torchkiln.model.config import is_on
 from torchkiln.model.plan import Recipe
 from torchkiln.model.results import warning
+from torchkiln.model.values import is_on
 from torchkiln.support import events
 from torchkiln.support.errors import failure
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from torchkiln.model.config import Config, is_on
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Container, Plan, Recipe
 from torchkiln.model.results import Finding, error, info, warning
 from torchkiln.model.target import minor, numbers
+from torchkiln.model.values import is_on
 from torchkiln.plan import conda, host
 from torchkiln.plan.container import wanted_image
 

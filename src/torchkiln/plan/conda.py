@@ -1,17 +1,18 @@
 """The private toolchain that the conda builder installs for a target."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from torchkiln.catalog import conda as catalog
 from torchkiln.catalog import nvidia
-from torchkiln.model.config import Config, is_on
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts, Toolkit, Tree
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.plan import Conda, CudaSource
 from torchkiln.model.target import Target, numbers
+from torchkiln.model.values import is_on
 from torchkiln.plan import era, foreign, host
+from torchkiln.plan.path_checks import unfit_for_flags
 from torchkiln.plan.version import base_version
 
 
@@ -43,8 +44,8 @@ def obstacle(config: Config, facts: Facts, target: Target) -> str | None:
         return None
     if numbers(facts.machine.glibc) < numbers(glibc):
         return f"this build needs glibc {glibc}, and the machine's is older"
-    if re.search(r"[\s,:;]", str(facts.workspace.root)):
-        return "its compilers cannot take a space or one of , : ; in the workspace's path"
+    if unfit := unfit_for_flags(facts.workspace.root):
+        return f"its compilers cannot take {unfit} in the workspace's path, TORCHKILN_HOME"
     return None
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from torchkiln.catalog import switches
-from torchkiln.model.config import Config, is_on
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import Target
+from torchkiln.model.values import is_on
 
 _PREFIXES = ("USE", "BUILD", "NO", "WITH")
 # About one slip in five letters. USE_NCCL and USE_RCCL are further apart.

@@ -5,9 +5,10 @@ from torchkiln.catalog import cuda as cuda_catalog
 from torchkiln.catalog import jetson, switches
 from torchkiln.catalog.limits import library_floors
 from torchkiln.model.arch import Arch
-from torchkiln.model.config import Config, is_on
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts, Tree
 from torchkiln.model.target import Target, numbers
+from torchkiln.model.values import is_on
 from torchkiln.plan import limits
 from torchkiln.plan.packages import choose_packages, floor_first
 from torchkiln.plan.version import base_version

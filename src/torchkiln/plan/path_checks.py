@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Recipe
@@ -13,20 +14,20 @@ _FATAL = re.compile(r'[;$"`]')
 _SEPARATORS = re.compile(r"[\s,'()&|<>#*?\[\]]")
 
 
+def unfit_for_flags(root: Path) -> str | None:
+    """The first character that is, in words."""
+    found = _FATAL.search(str(root)) or _SEPARATORS.search(str(root))
+    return ("a space" if found[0] == " " else repr(found[0])) if found else None
+
+
 def path_checks(facts: Facts, recipe: Recipe) -> Iterator[Finding]:
-    """A container sees its own paths, whatever the workspace's is."""
+    """For the host. A container sees its own paths, and conda cannot serve such a workspace."""
     root = facts.workspace.root
-    fatal = _FATAL.search(str(root))
-    if recipe.container or not (found := fatal or _SEPARATORS.search(str(root))):
+    if recipe.builder != "host" or not (unfit := unfit_for_flags(root)):
         return
-    has = f"The workspace {root} has {'a space' if found[0] == ' ' else repr(found[0])} in its path"
+    has = f"The workspace {root} has {unfit} in its path"
     fix = "Set TORCHKILN_HOME to a folder with a plain name, or use --builder docker."
-    # The conda toolchain's folders go into LDFLAGS.
-    if fatal or recipe.conda:
-        yield error(
-            "workspace-path", f"{has}, which the {recipe.builder} builder cannot take.", fix
-        )
+    if _FATAL.search(str(root)):
+        yield error("workspace-path", f"{has}, which the host builder cannot take.", fix)
     else:
-        yield warning(
-            "workspace-path", f"{has}. Parts of PyTorch's build have failed on that.", fix
-        )
+        yield warning("workspace-path", f"{has}. PyTorch's own build may fail on that.", fix)

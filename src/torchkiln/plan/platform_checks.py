@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from torchkiln.catalog import build as catalog
-from torchkiln.model.config import Config, is_on
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan, Recipe
 from torchkiln.model.results import Finding, error, info
 from torchkiln.model.target import Target, numbers
+from torchkiln.model.values import is_on
 from torchkiln.plan.version import base_version
 
 _DEPLOYMENT_TARGET = "MACOSX_DEPLOYMENT_TARGET"

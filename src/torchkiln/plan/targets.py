@@ -6,10 +6,11 @@ from typing import NamedTuple
 from torchkiln.catalog import gpus, jetson, releases
 from torchkiln.model import arch
 from torchkiln.model.arch import Arch
-from torchkiln.model.config import Config, is_on
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.model.target import CPU, Target, minor, numbers
+from torchkiln.model.values import is_on
 from torchkiln.plan import foreign, limits, route, windows
 from torchkiln.plan.builder import can_supply
 from torchkiln.plan.needs import Needs, by_distance, toolkits_for

@@ -4,9 +4,10 @@ from packaging.specifiers import SpecifierSet
 
 from torchkiln.catalog import build
 from torchkiln.catalog import windows as catalog
-from torchkiln.model.config import Config, is_on
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts, Toolset
 from torchkiln.model.target import minor, numbers
+from torchkiln.model.values import is_on
 from torchkiln.plan import host, limits
 from torchkiln.plan.version import base_version
 

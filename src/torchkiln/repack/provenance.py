@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-from torchkiln.model.config import is_url
 from torchkiln.model.facts import Facts
 from torchkiln.model.plan import Plan
+from torchkiln.model.values import is_url
 from torchkiln.repack.shelves import Package
 from torchkiln.support.secrets import mask, mask_env
 

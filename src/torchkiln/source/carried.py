@@ -8,8 +8,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from torchkiln.model.config import is_url
 from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.values import is_url
 from torchkiln.source import snapshot
 from torchkiln.source.git import Repository
 from torchkiln.source.mirror import Mirror

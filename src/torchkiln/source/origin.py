@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from torchkiln.model.config import Replacement, is_url
+from torchkiln.model.config import Replacement
 from torchkiln.model.facts import Substitute
 from torchkiln.model.results import warning
+from torchkiln.model.values import is_url
 from torchkiln.model.workspace import Workspace
 from torchkiln.source import carried, git, snapshot
 from torchkiln.source.mirror import HEAD, Mirror, mirror_path

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from torchkiln.catalog import submodules as catalog
-from torchkiln.model.config import is_url
 from torchkiln.model.facts import Source, Substitute
 from torchkiln.model.results import Finding, info, warning
+from torchkiln.model.values import is_url
 from torchkiln.source import carried, snapshot
 from torchkiln.source.git import GITLINK, Repository
 from torchkiln.source.mirror import FetchError, Mirror

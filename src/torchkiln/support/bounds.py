@@ -1,4 +1,4 @@
-"""How large and how deep each thing that we read may be. docs/inputs.md lists them all.
+"""How large and how deep each thing that we read may be. docs/reference.md lists them all.
 
 Each is far above real use, so what passes one is nearly always the wrong file.
 """

@@ -9,9 +9,10 @@ from typing import Any
 from torchkiln.builders import pythons
 from torchkiln.catalog import build, libraries
 from torchkiln.model.arch import Arch, spell
-from torchkiln.model.config import TestConfig, is_on
+from torchkiln.model.config import TestConfig
 from torchkiln.model.results import Check, Finding
 from torchkiln.model.target import Target
+from torchkiln.model.values import is_on
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import events, files
 from torchkiln.verify import judge, own_tests, probing

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchkiln.model.config import Config, is_url
+from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.fingerprint import fingerprint
+from torchkiln.model.values import is_url
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import files
 from torchkiln.support.errors import KilnError
