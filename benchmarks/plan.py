@@ -1,4 +1,4 @@
-"""How long `plan` takes for a release in the catalog, with no network and an empty workspace.
+"""How long `--help` takes, and `plan` for a release in the catalog, with no network or workspace.
 
 Usage: plan.py FOLDER. It needs GNU time and unshare.
 """
@@ -31,14 +31,14 @@ def main(parent: Path) -> None:
         return median(measure(name, [*NO_NETWORK, *argv], folder, env).wall for _ in range(RUNS))
 
     bare = seconds("an empty Python", [sys.executable, "-c", ""])
-    times = {name: seconds(name, ["torchkiln", "plan", *flags]) for name, flags in PLANS.items()}
+    commands = {name: (["plan", *flags], 1.0) for name, flags in PLANS.items()}
+    commands |= {words: (words.split(), 0.5) for words in ("--help", "build --help")}
+    rows = []
+    for name, (args, most) in commands.items():
+        wall = seconds(name, ["torchkiln", *args])
+        rows.append((f"{name}: seconds ({wall / bare:.0f} empty Pythons)", wall, "<=", most))
     shutil.rmtree(folder)
-    judge(
-        [
-            (f"{name}: seconds ({wall / bare:.0f} empty Pythons)", wall, "<=", 1)
-            for name, wall in times.items()
-        ]
-    )
+    judge(rows)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,23 @@
-"""Writes findings.md and findings/ from the catalog. Run it as `python docs/generate.py`."""
+"""Writes reference.md, findings.md and findings/. Run it as `python docs/generate.py`."""
 
+import ast
+import inspect
 import re
 import textwrap
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from torchkiln.catalog.findings import Entry, entries
 from torchkiln.catalog.signatures import signatures
+from torchkiln.cli.flags import FLAGS, STAGE_FLAGS, VARIABLES, spelt
+from torchkiln.cli.specs import TASKS, forms_of
+from torchkiln.model.config import Config, Section
+from torchkiln.support import bounds
+from torchkiln.workflows.settings import FLAG_KEYS
 
 DOCS = Path(__file__).parent
-NOTICE = "<!-- Written by docs/generate.py from src/torchkiln/catalog/data/. Edit that. -->"
+NOTICE = "<!-- Written by docs/generate.py from src/torchkiln/. Edit that. -->"
 INTRODUCTION = """\
 # Findings
 
@@ -19,14 +27,65 @@ An id may be retired, and is never reused."""
 
 def pages() -> dict[Path, str]:
     made = {DOCS / "findings" / f"{entry.id}.md": _page(entry) for entry in entries()}
-    return made | {DOCS / "findings.md": _index()}
+    return made | {DOCS / "findings.md": _index(), DOCS / "reference.md": _reference()}
+
+
+def _reference() -> str:
+    flags = [
+        (f"`{spelt(name)}`", "yes" * (name in STAGE_FLAGS), f.help) for name, f in FLAGS.items()
+    ]
+    limits = [each for each in vars(bounds).values() if isinstance(each, bounds.Bound)]
+    return _document(
+        [
+            "# Reference",
+            "[Commands](commands.md) has the exit codes and the JSON, and [Findings](findings.md) "
+            "the ids.",
+            "## Tasks",
+            _table(["Example", "Does", "Flags, besides `--json`"], _tasks()),
+            "## Flags",
+            _table(["Flag", "A stage flag", "Meaning"], flags),
+            "## Config keys",
+            "[Config](config.md) says how they combine with flags.",
+            _table(["Key", "Flag", "Meaning"], _keys()),
+            "## Variables",
+            _table(["Variable", "Meaning"], [(f"`{n}`", text) for n, text in VARIABLES.items()]),
+            "## Limits",
+            "[Inputs](inputs.md#limits) says what happens past one.",
+            _table(["Of", "At most"], [(b.what[0].upper() + b.what[1:], str(b)) for b in limits]),
+        ]
+    )
+
+
+def _tasks() -> Iterator[Sequence[str]]:
+    for form in (form for name in TASKS for form in forms_of(name)):
+        shared = STAGE_FLAGS if set(STAGE_FLAGS) <= set(form.flags) else ()
+        own = [f"`--{flag}`" for flag in form.flags if flag not in shared]
+        flags = ", ".join(["The stage flags"] * bool(shared) + own)
+        yield f"`{form.example_for('torchkiln')}`", form.summary, flags
+
+
+def _keys() -> Iterator[Sequence[str]]:
+    flags = {key: f"`--{flag}`" for flag, key in FLAG_KEYS.items()}
+    sections = {name: type(each) for name, each in Config() if isinstance(each, Section)}
+    for name in sorted(sections, key=lambda name: name not in ("source", "matrix")):
+        yield f"**`[{name}]`**", "", ""
+        [body] = ast.parse(inspect.getsource(sections[name])).body
+        # A field's meaning is the text that follows it.
+        for field, following in pairwise([*body.body, None]):
+            if isinstance(field, ast.AnnAssign):
+                key = field.target.id.replace("_", "-")
+                yield f"`{key}`", flags.get((name, key), ""), following.value.value
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
 
 
 def _index() -> str:
     parts = [INTRODUCTION]
     for area, group in groupby(entries(), lambda entry: entry.area):
-        rows = [f"| [`{each.id}`](findings/{each.id}.md) | {_summary(each)} |" for each in group]
-        parts += [f"## {area.capitalize()}", "\n".join(["| Id | Means |", "| --- | --- |", *rows])]
+        rows = [(f"[`{each.id}`](findings/{each.id}.md)", _summary(each)) for each in group]
+        parts += [f"## {area.capitalize()}", _table(["Id", "Means"], rows)]
     return _document(parts)
 
 

@@ -3,21 +3,20 @@
 import ast
 import re
 import runpy
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from torchkiln.catalog import findings
-from torchkiln.cli.flags import FLAGS
-from torchkiln.model.config import Config
+from torchkiln.cli.flags import VARIABLES
+from torchkiln.cli.specs import TASKS
 from torchkiln.verify.smoke import CHECKS
 
 PROJECT = Path(__file__).parent.parent
 SOURCE = PROJECT / "src" / "torchkiln"
-
-
-def quoted(*pages):
-    text = "".join((PROJECT / "docs" / f"{page}.md").read_text() for page in pages)
-    return set(re.findall(r"`([\w-]+)", text))
 
 
 def ids_in_calls():
@@ -49,23 +48,43 @@ def test_every_entry_is_used_and_whole():
         assert entry.means.strip() and entry.fix.strip(), entry.id
 
 
-def test_the_pages_of_findings_are_current():
+def test_the_generated_pages_are_current():
     wanted = runpy.run_path(str(PROJECT / "docs" / "generate.py"))["pages"]()
-    paths = [PROJECT / "docs" / "findings.md", *(PROJECT / "docs" / "findings").iterdir()]
-    present = {path: path.read_text("utf-8") for path in paths}
-    stale = [path.name for path in wanted | present if wanted.get(path) != present.get(path)]
+    paths = {*wanted, *(PROJECT / "docs" / "findings").iterdir()}
+    stale = [p.name for p in paths if not p.exists() or wanted.get(p) != p.read_text("utf-8")]
     assert stale == [], "run python docs/generate.py"
 
 
-def test_every_flag_key_and_check_is_listed():
-    assert {f"--{flag}" for flag in FLAGS} <= quoted("commands", "config")
-    sections = [type(section) for name, section in Config() if name != "target"]
-    keys = {field.alias for section in sections for field in section.model_fields.values()}
-    assert keys <= quoted("config")
-    assert set(CHECKS) <= quoted("smoke")
+def test_every_check_and_variable_is_listed():
+    assert set(CHECKS) <= set(re.findall(r"`([\w-]+)", (PROJECT / "docs/smoke.md").read_text()))
+    source = "".join(path.read_text() for path in SOURCE.rglob("*.py"))
+    assert set(re.findall(r'"(TORCHKILN_[A-Z_]+)"', source)) == set(VARIABLES)
 
 
 def test_links_lead_somewhere():
     for page in [PROJECT / "README.md", *(PROJECT / "docs").rglob("*.md")]:
-        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for link, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page.name}: {link}"
+            if anchor:
+                headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, f"{page.name}: {link}#{anchor}"
+
+
+def test_the_commands_in_the_manual_have_real_tasks_and_flags():
+    pages = [PROJECT / "README.md", *(PROJECT / "docs").rglob("*.md")]
+    text = "".join(page.read_text() for page in pages)
+    blocks = "".join(re.findall(r"```(?:sh|bat|console)\n(.*?)```", text, re.DOTALL))
+    commands = re.findall(r"(?:^|&& |^[$>] )(?:torchkiln|invoke) (\S+)([^#&\n]*)", blocks, re.M)
+    assert len(commands) > 40
+    for task, rest in commands:
+        flags = set(re.findall(r"(?<![\w-])--([a-z-]+)", rest))
+        assert flags <= {*TASKS[task].flags, "json"}, f"{task}{rest}"
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_tasks_help_has_an_example(task):
+    for words in (["-m", "invoke"], [Path(sys.executable).with_name("torchkiln")]):
+        text = subprocess.check_output([sys.executable, *words, task, "--help"], cwd=PROJECT)
+        assert re.search(rf"Example: \w+ {task}\b", text.decode())
