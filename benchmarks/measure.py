@@ -29,7 +29,7 @@ class Cost:
         )
 
 
-def measure(name: str, argv: list, folder: Path, env: dict | None = None) -> Cost:
+def measure(name: str, argv: list, folder: Path, env: dict | None = None, code: int = 0) -> Cost:
     """`folder` becomes the command's TMPDIR too, so that the disk that is watched sees it all."""
     os.sync()
     used_before = peak = shutil.disk_usage(folder).used
@@ -50,9 +50,9 @@ def measure(name: str, argv: list, folder: Path, env: dict | None = None) -> Cos
         done = subprocess.run(timed, cwd=folder, env=env, capture_output=True, check=False)
         wall = time.monotonic() - started
         ended.set()
-        if done.returncode:
+        if done.returncode != code:
             sys.exit(f"{name} failed:\n{done.stderr.decode()[-3000:]}")
-        user, system, kibibytes = map(float, usage.read().split())
+        user, system, kibibytes = map(float, usage.read().split()[-3:])
     cost = Cost(wall, user + system, int(kibibytes) * 1024, peak - used_before)
     print(f"{name:32} {cost}", flush=True)
     return cost

@@ -52,8 +52,8 @@ def series(folder: Path, times: int) -> list:
 
 
 def matrix(folder: Path, times: int) -> list:
-    """No release has that many Pythons. Those that it lacks are planned too, with a warning."""
-    pythons = [f"--python=3.{8 + n}" for n in range(4 * times)]
+    """No release has that many Pythons, so all are refused: each is planned, and given a fix."""
+    pythons = [f"--python=3.{20 + n}" for n in range(4 * times)]
     return ["plan", "--commit=v2.0.0", "--builder=conda", *pythons, *(f"--cuda={c}" for c in CUDAS)]
 
 
@@ -75,8 +75,9 @@ def main(parent: Path) -> None:
     folder.mkdir(parents=True)
     rows = []
     for name, job in JOBS.items():
+        env, code = environment(folder), 2 if job is matrix else 0
         usual, large = (
-            measure(f"{name}, {n}x", ["torchkiln", *job(folder, n)], folder, environment(folder))
+            measure(f"{name}, {n}x", ["torchkiln", *job(folder, n)], folder, env, code)
             for n in (1, 10)
         )
         rows.append((f"{name}: times the CPU", large.cpu / usual.cpu, "<=", 10))
