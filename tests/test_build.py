@@ -167,6 +167,17 @@ def test_a_compile_killed_for_memory_goes_on_with_fewer_jobs(kiln, flags, standi
     assert kiln("diagnose", "--log", tree / "compile.log").ids("info") == ["log-clean"]
 
 
+def test_a_configure_that_left_no_build_files_is_not_trusted(kiln, flags, standin, tmp_path):
+    lose = 'if os.path.exists(os.environ["FULL"]):\n    os.remove("build/build.ninja")\n'
+    ninja = 'subprocess.check_call(["ninja"'
+    flags += ["--patch", standin.patch(tmp_path / "a.patch", {"setup.py": (ninja, lose + ninja)})]
+    flags += [f"--env=FULL={tmp_path}/full"]
+    (tmp_path / "full").touch()
+    assert kiln("compile", *flags).code == 1
+    (tmp_path / "full").unlink()
+    assert kiln("compile", *flags).code == 0
+
+
 def test_a_wheel_that_fails_a_check_is_not_delivered(kiln, flags, standin, tmp_path):
     patch = standin.patch(tmp_path / "a.patch", {"aten/Matmul.cpp": ("c[cell] = 0", "c[cell] = 1")})
     run = kiln("build", *flags, "--patch", patch)

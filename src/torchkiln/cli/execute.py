@@ -15,7 +15,7 @@ from torchkiln.cli.console import Console
 from torchkiln.cli.flags import spelt
 from torchkiln.cli.specs import TASKS, Spec, spec_of
 from torchkiln.model.results import error
-from torchkiln.support import events, offline
+from torchkiln.support import events, files, offline
 from torchkiln.support.errors import Failure, KilnError, refusal
 from torchkiln.workflows import presence, settings
 from torchkiln.workflows.diagnosis import with_causes
@@ -49,6 +49,7 @@ def execute(task: str, flags: given.Flags, chain: Sequence[str]) -> int:
             if spec.holds_workspace:
                 workspace = settings.workspace()
                 held.enter_context(presence.present(workspace, spec.name))
+                held.enter_context(files.noting_a_full_disk(workspace.root))
                 if "offline" in flags:
                     held.enter_context(offline.reading(given.path(flags["offline"]), workspace))
             resolve_name(f"torchkiln.cli.commands.{spec.function}")(flags, result)

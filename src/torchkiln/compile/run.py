@@ -63,6 +63,8 @@ def run_build(run: Run, jobs: int) -> Outcome:
             outcome = run.builder.run(args, watch, overrides)
         if not was_killed(outcome):
             state.running_since = None
+            if not (outcome.ok or watch.has_stepped):
+                state.configured = None
     finally:
         seconds = time.monotonic() - started
         state.seconds += seconds
@@ -70,7 +72,7 @@ def run_build(run: Run, jobs: int) -> Outcome:
         state.save()
     tally.read_on()
     if outcome.ok:
-        watch.check_features()
+        watch.succeeded()
     return outcome
 
 

@@ -39,10 +39,17 @@ class Watch:
         self._recipe = recipe
         self._on_configured = on_configured
         self._summary: dict[str, str] = {}
+        self._is_checked = False
+        # Only this shows that a configure worked: on a full disk, CMake may just say so.
+        self.has_stepped = False
 
     def __call__(self, line: str) -> None:
         if step := _STEP.match(line):
             events.progress("compile", int(step[1]), int(step[2] or 100))
+            if int(step[1]) and not self.has_stepped:
+                self.has_stepped = True
+                if self._is_checked:
+                    self._on_configured()
             self._on_step()
             return
         line = _COLOUR.sub("", line)
@@ -53,14 +60,18 @@ class Watch:
             self._require_features(self._summary)
         elif line == f"{_CONFIGURED}{self._recipe.seen.build}":
             self._report_strays()
-            self.check_features()
+            self._check_features()
 
-    def check_features(self) -> None:
+    def succeeded(self) -> None:
+        self._check_features()
+        self._on_configured()
+
+    def _check_features(self) -> None:
         cache = cmake_cache(self._recipe.tree.build)
         # MKL shows only in the summary, and the summary only when CMake runs.
         self._require_features(cache | self._summary)
         _require_one_linker_script(cache.get("CMAKE_SHARED_LINKER_FLAGS", ""))
-        self._on_configured()
+        self._is_checked = True
 
     def _report_strays(self) -> None:
         for switch in _STRAYS:

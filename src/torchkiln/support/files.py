@@ -15,9 +15,13 @@ from types import TracebackType
 import webencodings
 from filelock import FileLock, Timeout
 
+from torchkiln.model.results import Finding, error
 from torchkiln.support import events
+from torchkiln.support.errors import Failure, KilnError
 from torchkiln.support.undertaker import if_killed
 
+# Less than this is what a tool frees as it fails.
+_FULL = 32 << 20
 _OPEN_FILES = Path("/proc/self/fd")
 _ANY_LENGTH = "\\\\?\\"
 
@@ -141,6 +145,24 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
+def require_space(folder: Path, *so_far: Finding) -> None:
+    if shutil.disk_usage(nearest_existing(folder)).free < _FULL:
+        disk = next(filter(os.path.ismount, [folder, *folder.resolve().parents]))
+        fix = "Free some space, and run the command again. TORCHKILN_HOME moves the workspace."
+        raise Failure(*so_far, error("disk-full", f"The disk {disk} is full.", fix))
+
+
+@contextmanager
+def noting_a_full_disk(folder: Path) -> Iterator[None]:
+    """Many tools do not say so: CMake, for one, reports that it cannot find OpenMP."""
+    try:
+        yield
+    except KilnError as problem:
+        if not any(finding.id.startswith("disk-") for finding in problem.findings):
+            require_space(folder, *problem.findings)
+        raise
+
+
 @contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
     """A temporary folder. Those of killed runs, gigabytes at times, go first."""
@@ -151,7 +173,8 @@ def scratch(parent: Path) -> Iterator[Path]:
     with locked(folder):
         folder.mkdir()
         try:
-            yield folder
+            with noting_a_full_disk(folder):
+                yield folder
         finally:
             _discard(folder)
 

@@ -42,7 +42,8 @@ def probe(names: Sequence[str], python: Python, folder: Path) -> dict[str, Answe
     while left := [name for name in names if name not in answers]:
         results.write_text("")
         outcome = python(["-E", "-s", "-m", "probe", "spec.json", results.name, *left])
-        done = [json.loads(line) for line in results.read_text().splitlines()]
+        # A crash or a full disk may have cut the last line short.
+        done = [json.loads(line) for line in results.read_text().split("\n")[:-1]]
         answers |= {each["id"]: each for each in done}
         if len(done) < len(left) and not (done and done[-1].get("is_last")):
             answers[left[len(done)]] = answer("failed", ending(outcome))

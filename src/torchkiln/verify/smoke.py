@@ -92,6 +92,8 @@ def smoke(
         else:
             reason = f"pip could not install it: {own_tests.pip_error(installation.tail)}"
             answers = {"import": answer("failed", reason)}
+        # Asked before the environment is removed. Such answers say nothing of the wheel.
+        files.require_space(scratch)
     not_run = answer("skipped", "torch does not import")
     names = check_ids(trial.tests) if logs else CHECKS
     checks = judge.as_checks({name: answers.get(name, not_run) for name in names}, wheel)
