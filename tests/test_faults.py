@@ -8,11 +8,14 @@ import random
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import ZipFile
 
 import faults
 import pytest
 import stamina
 from faults import Command
+
+from torchkiln.support import files
 
 pytestmark = pytest.mark.needs("c++")
 
@@ -60,13 +63,16 @@ class Rig:
             shutil.rmtree(folder, ignore_errors=True)
 
     def delivered(self):
-        return {path.name: path.read_bytes() for path in self.out.glob("*")}
+        """With the checksum of each member, which shows where two wheels differ."""
+        paths = list(self.out.glob("*"))
+        members = {each.filename: each.CRC for path in paths for each in ZipFile(path).infolist()}
+        return members | {path.name: files.sha256(path) for path in paths}
 
     def rerun(self, stage):
         run = self.start(stage)
         assert run.wait() == 0, run.stderr
         self.wheel = self.wheel or self.delivered()
-        assert len(self.wheel) == 1
+        assert len(list(self.out.iterdir())) == 1
         assert self.delivered() == self.wheel
         return run
 
@@ -102,7 +108,7 @@ class Rig:
             path: path.stat().st_mtime_ns
             for log in self.home.glob("trees/*/pytorch/build/.ninja_log")
             for line in log.read_text().split("\n")[1:-1]
-            if (path := log.parent / line.split("\t")[3]).suffix == ".o"
+            if (path := log.parent / line.split("\t")[3]).suffix == ".o" and path.exists()
         }
 
     def rerun_and_lose_nothing(self, stage):

@@ -54,18 +54,21 @@ def run_build(run: Run, jobs: int) -> Outcome:
     events.step("compile", f"{jobs} jobs; the log is {tree.log}")
     watch = Watch(recipe, remember_configuration, tally.read_on)
     state.start()
-    started = time.monotonic()
+    started, is_done = time.monotonic(), False
     try:
         if run.farm:
             with run.farm.around(args, run.cost) as (wrapped, more):
                 outcome = run.builder.run(wrapped, watch, overrides | more)
         else:
             outcome = run.builder.run(args, watch, overrides)
+        is_done = outcome.ok
         if not was_killed(outcome):
             state.running_since = None
             if not (outcome.ok or watch.has_stepped):
                 state.configured = None
     finally:
+        if not is_done:
+            state.drop_written_after(watch.had_space_at)
         seconds = time.monotonic() - started
         state.seconds += seconds
         run.cost.seconds += round(seconds, 1)

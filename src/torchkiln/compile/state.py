@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -40,15 +41,27 @@ class TreeState:
 
     def drop_half_written(self) -> None:
         """Deletes the outputs that a killed run touched and that ninja never logged as done."""
-        log = self.tree.build / ".ninja_log"
-        if self.running_since is None or not log.exists():
+        if (since := self.running_since) is None:
             return
-        rows = [line.split("\t") for line in log.read_text("utf-8", "replace").splitlines()]
+        for output, finished in self._outputs():
+            if finished < since <= output.stat().st_mtime_ns:
+                output.unlink()
+
+    def drop_written_after(self, nanoseconds: int) -> None:
+        for output, _ in self._outputs():
+            if output.stat().st_mtime_ns > nanoseconds:
+                output.unlink()
+
+    def _outputs(self) -> Iterator[tuple[Path, int]]:
+        """Those that are there, with the time that ninja last logged for each."""
+        log = self.tree.build / ".ninja_log"
+        text = log.read_text("utf-8", "replace") if log.exists() else ""
+        rows = [line.split("\t") for line in text.splitlines()]
         logged = {row[3]: int(row[2]) for row in rows if len(row) == 5 and row[2].isdigit()}
         for name, finished in logged.items():
-            output: Path = self.tree.build / name
-            if output.is_file() and finished < self.running_since <= output.stat().st_mtime_ns:
-                output.unlink()
+            # Without its own file, ninja could not make the others again.
+            if name != "build.ninja" and (output := self.tree.build / name).is_file():
+                yield output, finished
 
 
 def affects_configure(status: str, path: str) -> bool:

@@ -1,13 +1,14 @@
 """Reads the build's output as it comes: progress, and the result of configure."""
 
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from torchkiln.model.plan import Recipe
 from torchkiln.model.results import warning
 from torchkiln.model.values import is_on
-from torchkiln.support import events
+from torchkiln.support import events, files
 from torchkiln.support.errors import failure
 
 # ninja counts steps, and make gives a percentage.
@@ -42,9 +43,11 @@ class Watch:
         self._is_checked = False
         # Only this shows that a configure worked: on a full disk, CMake may just say so.
         self.has_stepped = False
+        self.had_space_at = time.time_ns()
 
     def __call__(self, line: str) -> None:
         if step := _STEP.match(line):
+            self._require_space()
             events.progress("compile", int(step[1]), int(step[2] or 100))
             if int(step[1]) and not self.has_stepped:
                 self.has_stepped = True
@@ -53,6 +56,8 @@ class Watch:
             self._on_step()
             return
         line = _COLOUR.sub("", line)
+        if line.startswith("-- "):
+            self._require_space()
         if switch := _SUMMARY.match(line):
             self._summary[switch[1]] = switch[2]
         elif line in _GIVEN_UP:
@@ -61,6 +66,11 @@ class Watch:
         elif line == f"{_CONFIGURED}{self._recipe.seen.build}":
             self._report_strays()
             self._check_features()
+
+    def _require_space(self) -> None:
+        """Tools go on without it: CMake turns off what it could not try, and ccache steps aside."""
+        files.require_space(self._recipe.tree.root)
+        self.had_space_at = time.time_ns()
 
     def succeeded(self) -> None:
         self._check_features()

@@ -158,7 +158,8 @@ def noting_a_full_disk(folder: Path) -> Iterator[None]:
     try:
         yield
     except KilnError as problem:
-        if not any(finding.id.startswith("disk-") for finding in problem.findings):
+        # One without findings has had them reported already.
+        if problem.findings and not any(f.id.startswith("disk-") for f in problem.findings):
             require_space(folder, *problem.findings)
         raise
 

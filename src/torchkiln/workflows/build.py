@@ -9,7 +9,7 @@ from torchkiln.model.config import Config
 from torchkiln.model.results import Check, warning
 from torchkiln.model.workspace import Workspace
 from torchkiln.plan.version import base_version
-from torchkiln.support import events
+from torchkiln.support import events, files
 from torchkiln.support.errors import Failure, KilnError, refusal
 from torchkiln.verify.smoke import CHECKS, Trial
 from torchkiln.wheels.torch_wheel import reading_wheels
@@ -82,7 +82,7 @@ def _each(
                 events.step("target", f"{name}, {len(result.attempts) + 1} of {len(work)}")
             with events.concerning(name):
                 try:
-                    with reading_wheels():
+                    with files.noting_a_full_disk(cell.facts.workspace.root), reading_wheels():
                         do(cell, route, key)
                 except KilnError as problem:
                     problems.append(problem)
