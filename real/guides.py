@@ -36,7 +36,10 @@ def test_a_guide(name, tmp_path, monkeypatch):
     if name == "old-commit":
         old = eras.of_2018(tmp_path / "upstream")
         git(old.path, "tag", "8619230")
-        write(tmp_path, {"git": f'[url "{old.url}"]\ninsteadOf = {load("releases")["upstream"]}\n'})
+        # git takes PyTorch's site for the stand-in's folder.
+        site, repository = load("releases")["upstream"].rsplit("/", 1)
+        (old.root / repository).symlink_to(old.path)
+        write(tmp_path, {"git": f'[url "{old.root.as_uri()}"]\ninsteadOf = {site}\n'})
         monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "git"))
     said, page = "", (GUIDES / f"{name}.md").read_text()
     for kind, text in re.findall(r"```(sh|toml)\n(.*?)```", page, re.DOTALL):

@@ -65,7 +65,8 @@ def test_builds_a_tested_wheel_and_never_twice(
 
     tree = tree_of(kiln, flags)
     seen = json.loads((tree / "pytorch" / "build" / "environment.json").read_text())
-    assert seen == kiln("plan", *flags).target["env"] | {"API_TOKEN": "hunter2hunter2"}
+    more = {"API_TOKEN": "hunter2hunter2", "CCACHE_STATSLOG": str(tree / "ccache-stats.log")}
+    assert seen == kiln("plan", *flags).target["env"] | more
     provenance = wheelkit.text(run.wheel, "torchkiln.json")
     assert json.loads(provenance)["commit"] == standins.git(standin.path, "rev-parse", "v1.13.1^0")
     assert json.loads(provenance)["toolchain"]["gcc"]

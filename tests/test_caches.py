@@ -35,9 +35,9 @@ def test_a_second_workspace_hits_the_teams_redis(kiln, flags, tmp_path, monkeypa
     # As PyTorch compiles each CPU kernel: through a generated file that has its whole path.
     wrap = """set(NAME Kernel.cpp)
         set(IMPL ${PROJECT_SOURCE_DIR}/aten/src/ATen/${NAME})
-        configure_file(cmake/IncludeSource.cpp.in Wrapped.cpp)
+        configure_file(cmake/IncludeSource.cpp.in aten/Wrapped.cpp)
         include_directories(aten/src)
-        add_library(torch_cpu SHARED Wrapped.cpp"""
+        add_library(torch_cpu SHARED aten/Wrapped.cpp"""
     kernel = {
         "CMakeLists.txt": ("add_library(torch_cpu SHARED", wrap),
         "cmake/IncludeSource.cpp.in": '#include "@IMPL@"\n',

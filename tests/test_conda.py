@@ -101,7 +101,9 @@ def test_a_search_path_comes_before_the_toolchains_and_does_not_replace_it(kiln)
     ours = kiln(*flags).ok.target["env"]
     env = kiln(*flags, "--env=CMAKE_PREFIX_PATH=/a;/b", "--env=CMAKE_LIBRARY_PATH=/c").target["env"]
     assert env["CMAKE_PREFIX_PATH"] == f"/a:/b:{ours['CMAKE_PREFIX_PATH']}"
-    assert env["CMAKE_LIBRARY_PATH"] == f"/c:{ours['CMAKE_LIBRARY_PATH']}"
+    # MKL lies in the build tree, which is another one for other variables.
+    trees = [str(Path(each["HOME"]).parent) for each in (ours, env)]
+    assert env["CMAKE_LIBRARY_PATH"] == f"/c:{ours['CMAKE_LIBRARY_PATH'].replace(*trees)}"
 
 
 def test_the_cmake_of_2018_is_led_to_the_sysroot_and_away_from_the_machine(kiln):

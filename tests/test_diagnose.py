@@ -305,7 +305,7 @@ def test_only_a_want_of_memory_is_retried(monkeypatch, outcome, tried, id):
     monkeypatch.setattr(compiling, "run_build", run_build)
     recipe = Mock(env={"MAX_JOBS": "5"}, tree=Mock(log=Path("a.log")))
     with pytest.raises(Failure) as raised:
-        compiling.compile_wheel(Mock(), recipe, Mock(), Mock())
+        compiling.compile_wheel(Mock(), Mock(recipe=recipe, farm=None))
     assert [call.args[-1] for call in run_build.call_args_list] == tried
     assert [each.id for each in raised.value.findings] == [id]
 
