@@ -22,6 +22,7 @@ LENT = ["/etc/ssl/certs", "/etc/pip.conf", "/etc/hosts", "/etc/resolv.conf"]
 def main(root: Path) -> None:
     debian.install(["bubblewrap"])
     if not root.exists():
+        root.parent.mkdir(parents=True, exist_ok=True)
         debian.bootstrap(root, ["python3-venv", "git"])
     clone = root / HOME[1:] / "torchkiln"
     shutil.rmtree(clone, ignore_errors=True)
