@@ -57,7 +57,9 @@ def real_cuda(session: nox.Session) -> None:
 @nox.session(python=False, default=False)
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments for pytest follow `--`."""
-    session.run(sys.executable, "-m", "pytest", *session.posargs)
+    # A file's tests share their servers and engines.
+    at_once = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+    session.run(sys.executable, "-m", "pytest", *at_once, *session.posargs)
 
 
 @nox.session(python=False, default=False)
