@@ -20,6 +20,7 @@ import pytest
 import standin as standins
 import wheelkit
 
+from torchkiln.builders import engine as engine_module
 from torchkiln.builders import machine
 from torchkiln.builders.engine import Engine, Setting
 from torchkiln.catalog import images, rooms
@@ -213,7 +214,10 @@ while not (build / "gate").exists():
 version = os"""
     standins.commit(own_standin.path, {"setup.py": ("version = os", wait)})
     flags = [*flags[:-2], "--source", own_standin.url, "--cuda", "cpu", "--no-smoke"]
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, monkeypatch.context() as patched:
+        # Here all runs are one process. A user's first would have ended before the next.
+        owner = engine_module._owner
+        patched.setattr(engine_module, "_owner", lambda pid: owner(pid) + "0")
 
         def kill_the_engine():
             (mark,) = faults.until(lambda: list(shared_home.glob("trees/*/*/build/compiled")), 300)
