@@ -36,6 +36,7 @@ def command(*argv, cwd=PROJECT, **env):
     )
 
 
+@pytest.mark.needs("c++")
 def test_flags_lie_over_the_config(kiln, tmp_path):
     write(tmp_path, {"configs/acme.toml": CONFIG})
     targets = kiln("plan", "--config", "acme").ok.body["targets"]
@@ -106,6 +107,7 @@ def test_a_bad_config_says_where_and_why(kiln, tmp_path, old, new, id, words):
         (["--comit", "main"], "usage"),
     ],
 )
+@pytest.mark.needs("c++")
 def test_bad_flags_are_refused(kiln, flags, id):
     for task in ("plan", "build"):
         kiln(task, "--commit", "v2.0.0", *flags).refused(id)

@@ -152,6 +152,7 @@ def test_auto_takes_conda_and_goes_on_to_the_cpu_only_if_no_cuda_was_asked_for(
     assert list(run.body["outputs"]) == ["3.9-cpu"]
 
 
+@pytest.mark.needs("c++")
 def test_a_build_stays_with_the_builder_that_it_began_with(kiln, standin, monkeypatch):
     flags = ["plan", *standin.flags, "--cuda", "cpu"]
     on_host = kiln(*flags).target

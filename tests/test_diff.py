@@ -10,6 +10,8 @@ from wheelkit import TAG, library, torch_wheel
 from torchkiln.catalog import releases
 from torchkiln.cli import program
 
+pytestmark = pytest.mark.needs("gcc")
+
 CMAKE = "torch/share/cmake/Torch/TorchConfig.cmake"
 CUDA_CONFIG = "torch/include/ATen/cuda/CUDAConfig.h"
 NVIDIA = [f"nvidia-{name}-cu11" for name in ("cublas", "cudnn", "cusolver", "cuda-nvrtc")]

@@ -10,6 +10,8 @@ from wheelkit import TAG, library, torch_wheel, wheel
 from torchkiln.cli import program
 from torchkiln.formats import zip_reader
 
+pytestmark = pytest.mark.needs("gcc")
+
 CUDA = "torch/lib/libtorch_cuda.so"
 CUDA_CONFIG = "torch/include/ATen/cuda/CUDAConfig.h"
 PROVENANCE = "{dist-info}/torchkiln.json"

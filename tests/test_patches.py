@@ -83,6 +83,7 @@ def test_a_folder_is_applied_in_number_order(kiln, standin, work, tmp_path):
     assert tree(kiln, standin, "folder") == git(work, "rev-parse", "HEAD^{tree}")
 
 
+@pytest.mark.needs("c++")
 def test_a_misfit_is_named_with_its_file_and_hunk(kiln, standin, tmp_path):
     changes = {
         "setup.py": ("import json", "import json, re"),
@@ -103,6 +104,7 @@ def test_a_misfit_is_named_with_its_file_and_hunk(kiln, standin, tmp_path):
 @pytest.mark.parametrize(
     "changes", [PLUS_ONE, {"new": "x\n"}, {"third_party/gloo/gloo.h": ("40", "41")}]
 )
+@pytest.mark.needs("c++")
 def test_already_applied_is_told_apart(kiln, standin, tmp_path, changes):
     patch = standin.patch(tmp_path / "my.patch", changes)
     run = kiln("build", *standin.flags, "--cuda", "cpu", "--patch", patch, "--patch", patch)

@@ -259,7 +259,7 @@ class Configure(events.Listener):
         write(tree.build, {"CMakeCache.txt": cache})
         recipe = SimpleNamespace(tree=tree, seen=tree, features={name: name for name in features})
         self.end = f"-- Build files have been written to: {tree.build}"
-        self.watch, self.ids = Watch(recipe, lambda: None), []
+        self.watch, self.ids = Watch(recipe, lambda: None, lambda: None), []
 
     def finding(self, finding):
         self.ids.append(finding.id)

@@ -122,6 +122,7 @@ def test_a_folder_and_its_archives_are_one_commit(kiln, standin, tmp_path):
     assert (runs[0].checkout / INNER_H).read_bytes() == b"#define INNER_ANSWER 2\n"
 
 
+@pytest.mark.needs("c++")
 def test_an_archive_without_its_submodules_is_refused(kiln, standin, tmp_path):
     git(standin.path, "archive", "--prefix=pytorch/", "-o", tmp_path / "a.tar.gz", "v1.13.1")
     assert GLOO in kiln("build", "--source", "a.tar.gz", "--cuda", "cpu").refused("submodule-empty")
@@ -144,6 +145,7 @@ def test_the_same_inputs_give_the_same_tagged_commit(kiln, standin, tmp_path, mo
     assert (second.checkout / INNER_H).read_bytes() == b"#define INNER_ANSWER 3\n"
 
 
+@pytest.mark.needs("c++")
 def test_a_lost_submodule_is_named_and_can_be_skipped_or_moved(kiln, own_standin, tmp_path):
     inner = f"{GLOO}/third_party/inner"
     moved = shutil.move(own_standin.root / "inner", tmp_path / "moved")
