@@ -1,6 +1,7 @@
 """Repack, inspect, diff and libtorch on macOS wheels. LLVM's tools read the results."""
 
 import struct
+from dataclasses import replace
 
 import crosskit
 import pytest
@@ -9,6 +10,7 @@ from wheelkit import names, torch_wheel, unpack
 
 from torchkiln.formats import macho
 from torchkiln.repack.survey import Survey
+from torchkiln.support import bounds
 
 pytestmark = pytest.mark.needs(*crosskit.TOOLS)
 
@@ -148,7 +150,9 @@ def test_a_weak_library_may_be_missing(kiln, tmp_path):
     assert kiln("inspect", "--wheel", kiln("repack", "--wheel", raw).wheel).code == 0
 
 
-def test_a_full_header_or_a_cut_off_file_is_refused(kiln, tmp_path):
+def test_a_full_header_or_a_cut_off_file_is_refused(kiln, tmp_path, monkeypatch):
+    # Only a very deep file needs a search path that is longer than lld's padding.
+    monkeypatch.setattr(bounds, "PATH_DEPTH", replace(bounds.PATH_DEPTH, most=2000))
     uv = dylib(tmp_path / "libuv.dylib", name="@rpath/libuv.dylib")
     cpu = own(tmp_path, uv)
     deep = mac_wheel(
