@@ -210,7 +210,8 @@ Label = Annotated[Word, _shaped(r"[a-z0-9]+([._-][a-z0-9]+)*", "acme.1"), AfterV
 Dotted = Annotated[Text, _shaped(r"\d+(\.\d+)*", "2.17 or 470")]
 EnvName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "USE_OPENCV")]
 Package = Annotated[Text, _shaped(r"\w[\w.+:=~-]*", "libopenblas-dev")]
-Image = Annotated[Text, _shaped(r"\w[\w./:@-]*", "nvidia/cuda:11.8.0-devel-ubuntu22.04")]
+IMAGE_NAME = r"\w[\w./:@-]*"
+Image = Annotated[Text, _shaped(IMAGE_NAME, "nvidia/cuda:11.8.0-devel-ubuntu22.04")]
 CacheAddress = Annotated[
     Text, _address("redis|http|file", "redis://host:6379 or http://host/cache")
 ]

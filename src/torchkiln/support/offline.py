@@ -17,6 +17,7 @@ from pydantic import BaseModel, StringConstraints, ValidationError, model_valida
 
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import Finding, error
+from torchkiln.model.values import IMAGE_NAME
 from torchkiln.model.workspace import Workspace
 from torchkiln.support import bounds, events, files, store
 from torchkiln.support.errors import Refusal, refusal
@@ -34,7 +35,7 @@ class Entry(BaseModel):
     @model_validator(mode="after")
     def _names_its_image(self) -> Self:
         is_image = any(file.startswith("images/") for file in self.files)
-        if is_image and not re.fullmatch(r"\w[\w./:@-]*", str(self.notes.get("image", ""))):
+        if is_image and not re.fullmatch(IMAGE_NAME, str(self.notes.get("image", ""))):
             raise ValueError("an image has no proper name")
         return self
 
