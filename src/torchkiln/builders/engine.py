@@ -229,6 +229,8 @@ class Engine:
             entrypoint=["env"],
             command=list(argv),
             user=self._user,
+            # Without a network the default name does not resolve, and Gloo looks it up.
+            hostname="localhost" if setting.network == "none" else None,
             working_dir=str(setting.cwd),
             environment=dict(setting.env),
             labels={_OWNER: _owner(os.getpid())},

@@ -112,6 +112,8 @@ def test_a_bare_container_shows_what_this_machine_hides(kiln, api, tmp_path, mon
 
 def test_a_crash_or_an_engine_without_gpus_leaves_the_other_checks(api, shared_home, tmp_path):
     init = "import os\n__version__ = '1.13.1'\nmm = lambda *_: os.abort()\ntensor = list\n"
+    # Gloo needs the container's name to resolve, with no network.
+    init += "import socket\nsocket.gethostbyname(socket.gethostname())\n"
     wheel = wheelkit.torch_wheel(tmp_path, {"torch/__init__.py": init}, cuda="11.7", tag=TAG)
     options = SmokeOptions(gpus=(Arch(9, 0),))
     result = smoke(TorchWheel(wheel), options, Workspace(shared_home))

@@ -132,6 +132,15 @@ def test_what_cannot_be_tried_is_skipped(name, fault, reason):
     assert result.startswith("skipped") and reason in result
 
 
+@pytest.mark.parametrize(("version", "status"), [("1.0.0a0+cpu", "skipped"), ("1.0.0", "passed")])
+def test_only_the_first_gloo_needs_the_host_name_to_be_this_machine(version, status):
+    probe = double(spec={"version": version})
+    # An address for documentation, which no machine can listen on.
+    with Path("probe/torch/__init__.py").open("a") as module:
+        module.write("import socket\nsocket.gethostname = lambda: '192.0.2.1'\n")
+    assert one("distributed", probe).startswith(status)
+
+
 @pytest.mark.parametrize(("require_gpu", "status"), [(False, "skipped"), (True, "failed")])
 def test_without_a_gpu_no_gpu_check_passes(require_gpu, status):
     results = double(cards=[], spec={"has_gpu": False, "require_gpu": require_gpu}).run(GPU_CHECKS)

@@ -21,6 +21,8 @@ from .common import (
     tensor,
 )
 
+BEFORE_1_0 = ("0.", "1.0.0a0")
+
 A_TIMES_B = [19.0, 22.0, 43.0, 50.0]
 IMAGE = [[[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0], [7.0, 8.0, 9.0]]]]
 # Where torch says whether it has a feature.
@@ -126,20 +128,30 @@ def check_numpy():
     return "with NumPy " + numpy.__version__
 
 
+def can_connect_to_self(host):
+    listener = socket.socket()
+    try:
+        listener.bind((host, 0))
+        listener.listen(1)
+        socket.create_connection(listener.getsockname()).close()
+    except socket.error:
+        return False
+    finally:
+        listener.close()
+    return True
+
+
 def check_distributed():
     if not api("distributed.is_available")():
         raise Skip("it was built without torch.distributed")
     api("distributed.ProcessGroupGloo")
     # As under `unshare -n`, by which people prove that a build is offline.
-    listener = socket.socket()
-    try:
-        listener.bind(("127.0.0.1", 0))
-        listener.listen(1)
-        socket.create_connection(listener.getsockname()).close()
-    except socket.error:
+    if not can_connect_to_self("127.0.0.1"):
         raise Skip("this machine's loopback interface is down")
-    finally:
-        listener.close()
+    # These ignore GLOO_SOCKET_IFNAME, and crash on a name that does not resolve.
+    uses_host_name = spec["version"].startswith(BEFORE_1_0)
+    if uses_host_name and not can_connect_to_self(socket.gethostname()):
+        raise Skip("this torch needs the machine's own name to resolve, and it does not")
     group, values = torch.distributed, tensor(A)
     meeting = os.path.abspath("meeting-%d" % os.getpid()).replace(os.sep, "/")
     meeting = "file:///" + meeting.lstrip("/")
