@@ -1,8 +1,10 @@
 """`build`, `repack` and `compile`: what was made, what was checked, and what it took."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 from torchkiln import api
@@ -12,6 +14,9 @@ from torchkiln.cli.console import duration, size
 from torchkiln.cli.report import Rows, Tables, listed, skipped, source_rows
 from torchkiln.model.results import Compile, Hits
 from torchkiln.routes.base import Plan
+
+# A Python before 3.8 comes with a pip that knows only manylinux1, 2010 and 2014.
+_UNKNOWN_TO_ITS_OWN_PIP = re.compile(r"-cp(27|3[5-7])-\w+-manylinux_\w+\.whl$")
 
 
 def show(result: api.RepackResult) -> Tables:
@@ -43,8 +48,14 @@ def _wheel(delivered: Delivered, plan: Plan | None) -> Rows:
     if passed := [check.id for check in checks if check.status == "passed"]:
         yield "passed", ", ".join(passed)
     yield from listed("skipped", skipped(checks))
-    numpy = [] if delivered.numpy == "numpy" else [delivered.numpy]
-    yield "install", shlex.join(["pip", "install", str(path), *numpy])
+    yield "install", _install_command(path, delivered.numpy)
+
+
+def _install_command(wheel: Path, numpy: str) -> str:
+    command = shlex.join(["pip", "install", str(wheel), *([] if numpy == "numpy" else [numpy])])
+    if _UNKNOWN_TO_ITS_OWN_PIP.search(wheel.name):
+        return f"pip install 'pip>=20.3' && {command}"
+    return command
 
 
 def _costs(
