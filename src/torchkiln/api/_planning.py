@@ -10,7 +10,7 @@ from torchkiln.config.load import load_config
 from torchkiln.facts.gather import gather_facts
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
-from torchkiln.model.results import Finding
+from torchkiln.model.results import Finding, has_error
 from torchkiln.model.workspace import Workspace
 from torchkiln.plan.decide import Decided, make_plans
 from torchkiln.plan.preflight.run import preflight
@@ -37,7 +37,7 @@ class Planned:
         return self.plans[0].facts
 
     def require_possible(self) -> None:
-        if _has_error(self.findings):
+        if has_error(self.findings):
             raise Refusal(*self.findings)
         events.report(*self.findings)
 
@@ -77,13 +77,13 @@ def plan_targets(
         parts = make_plans(requests)
         plans = tuple(plan for part in parts for plan in part.plans)
         findings = [*preflight(parts, will_build), *_misfits(plans)]
-        if not _has_error(findings):
+        if not has_error(findings):
             findings += _offline_problems(plans, will_smoke)
-        if fallback and _has_error(findings):
+        if fallback and has_error(findings):
             return Planned(plans, fallback.errors)
         if fallback:
             events.report(fallback.warning)
-        if _has_error(findings) or not will_build:
+        if has_error(findings) or not will_build:
             return Planned(plans, tuple(findings))
         if any(plan.route.needs_clone and not plan.facts.source.mirror for plan in plans):
             requests = gather_facts(config, workspace, must_clone=True, shared_tree=shared_tree)
@@ -92,10 +92,6 @@ def plan_targets(
             requests[number] = replace(requests[number], facts=fallback.facts)
         else:
             return Planned(plans, tuple(findings))
-
-
-def _has_error(findings: Sequence[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
 
 
 def _misfits(plans: Sequence[Plan]) -> list[Finding]:

@@ -219,7 +219,7 @@ def _official_wheel(config: Config, facts: Facts) -> Path:
         message = f"{source.ref} is not a release of PyTorch's, so it has no official wheel."
         raise refusal("graft-impossible", message, _USE_THE_SOURCE)
     if given:
-        if given.version.partition("+")[0] != source.release:
+        if given.release != source.release:
             message = f"{given.path.name} is torch {given.version}, and not {source.release}."
             fix = "Give the wheel of that release, or name this wheel's release as the ref."
             raise refusal("base-wheel-mismatch", message, fix)

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from torchkiln.api._keywords import checked
 from torchkiln.diagnose.findings import with_causes
-from torchkiln.model.results import Finding, error
+from torchkiln.model.results import Finding, error, has_error
 from torchkiln.support import events
 from torchkiln.support.errors import Failure, KilnError, failure
 from torchkiln.support.secrets import mask, mask_finding
@@ -76,7 +76,7 @@ def task(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 def fail_on_errors(result: _R, findings: Sequence[Finding]) -> _R:
     """Reports the findings. An error among them fails the task."""
-    if any(finding.severity == "error" for finding in findings):
+    if has_error(findings):
         raise Stopped(Failure(*findings), result)
     events.report(*findings)
     return result

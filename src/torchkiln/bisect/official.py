@@ -35,7 +35,7 @@ def find_releases(
         if Version(version).release[:2] > Version(facts.source.tree.version).release[:2]:
             continue
         target = _target(version, config, usual)
-        is_given = base and (base.version.partition("+")[0], base.target) == (version, target)
+        is_given = base and (base.release, base.target) == (version, target)
         if not (is_given or releases.has_official_wheel(version, target)):
             continue
         # Upstream's own tags override the catalog; anyone else's prove nothing.

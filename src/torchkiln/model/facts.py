@@ -150,6 +150,10 @@ class BaseWheel:
     # A hash of its RECORD.
     identity: str
 
+    @property
+    def release(self) -> str:
+        return self.version.partition("+")[0]
+
 
 @dataclass(frozen=True)
 class Pin:

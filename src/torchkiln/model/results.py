@@ -33,6 +33,10 @@ def info(id: str, message: str, fix: str = "", evidence: Iterable[str] = ()) -> 
     return Finding(id, "info", message, tuple(evidence), fix)
 
 
+def has_error(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
 @dataclass(frozen=True)
 class Check:
     id: str

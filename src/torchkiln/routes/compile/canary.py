@@ -12,7 +12,7 @@ from torchkiln.catalog import steps as catalog
 from torchkiln.routes.compile import ninja
 from torchkiln.routes.compile.forecast import weigh
 from torchkiln.routes.compile.samples import Chooser, Samples, in_tree
-from torchkiln.routes.compile.watch import Watch, cmake_cache
+from torchkiln.routes.compile.watch import Watch, cmake_cache, is_for_ninja
 from torchkiln.support import events
 from torchkiln.support.process import Outcome
 
@@ -91,8 +91,7 @@ class Canary:
         return None
 
     def _uses_ninja(self) -> bool:
-        is_chosen = cmake_cache(self._build).get("CMAKE_GENERATOR") == "Ninja"
-        return is_chosen and (self._build / "build.ninja").exists()
+        return is_for_ninja(self._build) and (self._build / "build.ninja").exists()
 
     def _stop_when_configured(self, line: str) -> None:
         self._watch(line)

@@ -17,7 +17,7 @@ from torchkiln.routes.compile.cached_cc import wrap_cc
 from torchkiln.routes.compile.canary import Canary
 from torchkiln.routes.compile.farm import Farm
 from torchkiln.routes.compile.tally import Tally
-from torchkiln.routes.compile.watch import Watch, cmake_cache
+from torchkiln.routes.compile.watch import Watch, cmake_cache, is_for_ninja
 from torchkiln.support import events
 from torchkiln.support.errors import failure
 from torchkiln.support.process import Outcome
@@ -82,8 +82,7 @@ def run_build(run: Run, jobs: int) -> Outcome:
 
 
 def _lacks_manifest(build: Path) -> bool:
-    is_for_ninja = cmake_cache(build).get("CMAKE_GENERATOR") == "Ninja"
-    return is_for_ninja and not (build / "build.ninja").exists()
+    return is_for_ninja(build) and not (build / "build.ninja").exists()
 
 
 def _run_in_tree(

@@ -36,6 +36,10 @@ def cmake_cache(build: Path) -> dict[str, str]:
     return dict(re.findall(r"^(\w+):\w+=(.*)$", text, re.MULTILINE))
 
 
+def is_for_ninja(build: Path) -> bool:
+    return cmake_cache(build).get("CMAKE_GENERATOR") == "Ninja"
+
+
 class Watch:
     def __init__(
         self, recipe: Recipe, on_configured: Callable[[], None], on_step: Callable[[], None]

@@ -18,7 +18,7 @@ def try_patches(plan: Plan) -> tuple[Finding, ...]:
     assert release
     base, downloads = facts.base_wheel, Downloads(facts.workspace.downloads)
     # Preflight refuses another release's wheel, and misfits on it would only mislead.
-    if base and base.version.partition("+")[0] != release:
+    if base and base.release != release:
         return ()
     wheel = base.path if base else None
     if not wheel and not offline.being_read() and downloads.has_official(release, plan.target):

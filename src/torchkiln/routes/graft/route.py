@@ -66,7 +66,7 @@ class GraftRoute(Route):
 
     def checks(self, config: Config, plan: Plan, will_build: bool) -> Iterator[Finding]:
         base, release = self.base_wheel, plan.facts.source.release
-        if base and (base.version.partition("+")[0], base.target) != (release, plan.target):
+        if base and (base.release, base.target) != (release, plan.target):
             yield error(
                 "base-wheel-mismatch",
                 f"{base.path.name} is torch {base.version} for {base.target.name} on "
