@@ -14,11 +14,12 @@ from torchkiln.catalog.rows import cite
 from torchkiln.cli.flags import FLAGS, STAGE_FLAGS, VARIABLES, spelt
 from torchkiln.cli.specs import TASKS, forms_of
 from torchkiln.config.load import FLAG_KEYS
-from torchkiln.model.config import Config, Section
+from torchkiln.model.config import Config, PackageConfig, Section
 from torchkiln.support import bounds
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py from src/torchkiln/. Edit that. -->"
+_PACKAGES = "**`[[packages]]`**", "`--package`", "One table for each [package](packages.md)."
 INTRODUCTION = """\
 # Findings
 
@@ -69,8 +70,9 @@ def _tasks() -> Iterator[Sequence[str]]:
 def _keys() -> Iterator[Sequence[str]]:
     flags = {key: f"`--{flag}`" for flag, key in FLAG_KEYS.items()}
     sections = {name: type(each) for name, each in Config() if isinstance(each, Section)}
+    sections["packages"] = PackageConfig
     for name in sorted(sections, key=lambda name: name not in ("source", "matrix")):
-        yield f"**`[{name}]`**", "", ""
+        yield (f"**`[{name}]`**", "", "") if name != "packages" else _PACKAGES
         [body] = ast.parse(inspect.getsource(sections[name])).body
         # A field's meaning is the text that follows it.
         for field, following in pairwise([*body.body, None]):

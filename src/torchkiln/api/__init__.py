@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torchkiln.api._compile import CompileResult, compile, image
     from torchkiln.api._diagnose import DiagnoseResult, diagnose
     from torchkiln.api._doctor import DoctorResult, doctor
+    from torchkiln.api._extend import extend
     from torchkiln.api._fetch import FetchResult, fetch
     from torchkiln.api._init import InitResult, init
     from torchkiln.api._inspect import DiffResult, InspectResult, diff, inspect
@@ -33,6 +34,7 @@ _HOMES = {
     "torchkiln.api._compile": ("CompileResult", "compile", "image"),
     "torchkiln.api._diagnose": ("DiagnoseResult", "diagnose"),
     "torchkiln.api._doctor": ("DoctorResult", "doctor"),
+    "torchkiln.api._extend": ("extend",),
     "torchkiln.api._fetch": ("FetchResult", "fetch"),
     "torchkiln.api._init": ("InitResult", "init"),
     "torchkiln.api._inspect": ("DiffResult", "InspectResult", "diff", "inspect"),
@@ -87,6 +89,7 @@ __all__ = [
     "diff",
     "doctor",
     "edit",
+    "extend",
     "fetch",
     "image",
     "init",

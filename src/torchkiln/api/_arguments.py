@@ -16,32 +16,37 @@ from torchkiln.workspace import location, usage_lock
 PathLike = str | os.PathLike[str]
 
 
-class Settings(TypedDict, total=False):
-    """The flags that `build`, `plan`, `fetch` and the stages share."""
+class ToolSettings(TypedDict, total=False):
+    """The flags that say how to compile, and not what. `extend` takes only these."""
 
     config: PathLike | None
+    cuda: Sequence[str] | None
+    arch: str | None
+    gpu: Sequence[str] | None
+    builder: str | None
+    image: str | None
+    cuda_home: PathLike | None
+    route: str | None
+    label: str | None
+    env: Sequence[str] | Mapping[str, str] | None
+    jobs: int | str | None
+    progress: Listener | None
+
+
+class Settings(ToolSettings, total=False):
+    """The flags that `build`, `plan`, `fetch` and the stages share."""
+
     commit: str | None
     source: PathLike | None
     patch: Sequence[PathLike] | None
     pick: Sequence[str] | None
     dirty: bool | None
     python: Sequence[str] | None
-    cuda: Sequence[str] | None
-    arch: str | None
-    gpu: Sequence[str] | None
     platform: str | None
-    builder: str | None
-    image: str | None
-    cuda_home: PathLike | None
-    route: str | None
     base_wheel: PathLike | None
     cuda_libs: str | None
-    label: str | None
     wheel_version: str | None
-    env: Sequence[str] | Mapping[str, str] | None
-    jobs: int | str | None
     offline: PathLike | None
-    progress: Listener | None
 
 
 def path(name: PathLike) -> Path:

@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
-from typing import Any
+from pathlib import Path
 
 from torchkiln.catalog.build import numpy_requirement
 from torchkiln.model.fingerprint import fingerprint
-from torchkiln.model.results import Artifact, Check, Finding, error, warning
+from torchkiln.model.results import Artifact, Check, finding_of
 from torchkiln.packages.torch.wheel import TorchWheel
 from torchkiln.repack.wheel import Stamp, repack_wheel
 from torchkiln.routes import provenance
@@ -20,7 +20,7 @@ from torchkiln.smoke.isolation import has_engine
 from torchkiln.smoke.probing import probe_files
 from torchkiln.smoke.run import CHECKS, SmokeOptions, smoke
 from torchkiln.support import events, store
-from torchkiln.support.delivery import Delivery, deliver
+from torchkiln.support.delivery import Delivery, deliver, not_delivered, unverified
 from torchkiln.support.errors import Failure
 from torchkiln.workspace import patch_names
 
@@ -63,15 +63,20 @@ def repacked(plan: Plan, work: Work, key: str) -> Artifact:
         return store.Stored(made.artifact.path, made.artifact.sha256, notes, made.inputs)
 
     stored = store.once(folder, repack)
-    events.report(*map(_finding, stored.notes["findings"]))
+    events.report(*map(finding_of, stored.notes["findings"]))
     target = plan.target
     return Artifact(stored.path, "wheel", target.name, target.platform, plan.version, stored.sha256)
 
 
+def left_to_system(plan: Plan, work: Work) -> tuple[Path, ...]:
+    """The folders in which smoke finds what the wheel leaves out."""
+    leaves_out = plan.packing.cuda_libs == "system" or plan.packing.exclude
+    return tuple(work.library_folders()) if leaves_out else ()
+
+
 def _smoked(wheel: Artifact, plan: Plan, work: Work, delivery: Delivery) -> list[Check]:
     """Only a pass is remembered: a failure may be the machine's, and is tried again."""
-    leaves_out = plan.packing.cuda_libs == "system" or plan.packing.exclude
-    folders = tuple(work.library_folders()) if leaves_out else ()
+    folders = left_to_system(plan, work)
     workspace, gpus = plan.facts.workspace, plan.facts.machine.gpus
     options = SmokeOptions(plan.arch, delivery.require_gpu, gpus, folders, plan.tests.image)
     variables = [os.environ.get(name) for name in ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")]
@@ -82,32 +87,17 @@ def _smoked(wheel: Artifact, plan: Plan, work: Work, delivery: Delivery) -> list
     def run() -> store.Stored:
         tested = smoke(TorchWheel(wheel.path), options, workspace)
         if tested.has_failed:
-            problem = ChecksFailed(*tested.findings, _not_delivered(wheel))
+            problem = ChecksFailed(*tested.findings, not_delivered(wheel.path))
             problem.checks = tested.checks
             raise problem
         path.write_text(json.dumps(asdict(tested), indent=1))
         return store.Stored(path)
 
     report = json.loads(store.once(path.parent, run).path.read_text())
-    events.report(*map(_finding, report["findings"]))
+    events.report(*map(finding_of, report["findings"]))
     return [Check(**row) for row in report["checks"]]
 
 
-def _not_delivered(wheel: Artifact) -> Finding:
-    return error(
-        "wheel-not-delivered",
-        f"The wheel failed its checks, and stays in the workspace: {wheel.path}",
-        "Fix what failed and build again, or take it as it is with --no-smoke.",
-        [str(wheel.path)],
-    )
-
-
 def _untested(wheel: Artifact) -> list[Check]:
-    message = f"{wheel.path.name} was not smoke-tested."
-    fix = "Run smoke --wheel on it, on a machine that it is for."
-    events.report(warning("wheel-unverified", message, fix))
+    events.report(unverified(wheel.path, "smoke --wheel on it"))
     return [Check(name, "skipped", "smoke was not run", wheel.target, "") for name in CHECKS]
-
-
-def _finding(row: dict[str, Any]) -> Finding:
-    return replace(Finding(**row), evidence=tuple(row["evidence"]))

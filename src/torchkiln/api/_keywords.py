@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, get_args
 
-from torchkiln.api._arguments import Settings
 from torchkiln.support.errors import Refusal, did_you_mean, refusal
 
 
 def checked(function: Callable[..., object], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Leaves out those that are None, and makes a list of any collection."""
     parameters = dict(signature(function).parameters)
-    settings = Settings.__annotations__ if parameters.pop("settings", None) else {}
+    rest = parameters.pop("settings", None)
+    settings = get_args(rest.annotation)[0].__annotations__ if rest else {}
     known = [*parameters, *settings]
     for name in sorted(keywords.keys() - known):
         fix = did_you_mean(name, known) + "Keywords are named as the flags are."

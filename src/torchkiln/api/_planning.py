@@ -1,12 +1,14 @@
 """The way from settings to plans, which every task that builds takes."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torchkiln.api._arguments import as_flags
+from torchkiln.api._arguments import PathLike, as_flags, several
 from torchkiln.config.load import load_config
+from torchkiln.config.packages import with_packages
 from torchkiln.facts.gather import gather_facts
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts
@@ -19,6 +21,9 @@ from torchkiln.support import events, offline
 from torchkiln.support.errors import Refusal
 from torchkiln.workspace import location
 
+if TYPE_CHECKING:
+    from torchkiln.extend.plan import PackagePlan
+
 
 @dataclass(frozen=True)
 class UsedPatch:
@@ -30,6 +35,9 @@ class UsedPatch:
 class Planned:
     plans: tuple[Plan, ...]
     findings: tuple[Finding, ...]
+    # The config of each plan.
+    configs: tuple[Config, ...] = ()
+    packages: tuple["PackagePlan", ...] = ()
 
     @property
     def facts(self) -> Facts:
@@ -77,21 +85,45 @@ def plan_targets(
         parts = make_plans(requests)
         plans = tuple(plan for part in parts for plan in part.plans)
         findings = [*preflight(parts, will_build), *_misfits(plans)]
+        configs = tuple(part.request.config for part in parts for _ in part.plans)
         if not has_error(findings):
             findings += _offline_problems(plans, will_smoke)
         if fallback and has_error(findings):
-            return Planned(plans, fallback.errors)
+            return Planned(plans, fallback.errors, configs)
         if fallback:
             events.report(fallback.warning)
         if has_error(findings) or not will_build:
-            return Planned(plans, tuple(findings))
+            return Planned(plans, tuple(findings), configs)
         if any(plan.route.needs_clone and not plan.facts.source.mirror for plan in plans):
             requests = gather_facts(config, workspace, must_clone=True, shared_tree=shared_tree)
         elif found := _first_fallback(parts):
             number, fallback = found
             requests[number] = replace(requests[number], facts=fallback.facts)
         else:
-            return Planned(plans, tuple(findings))
+            return Planned(plans, tuple(findings), configs)
+
+
+def config_with_packages(settings: Mapping[str, Any], given: Sequence[PathLike]) -> Config:
+    return with_packages(config_of(settings), list(map(os.fspath, several(given))), Path.cwd())
+
+
+def plan_set(
+    config: Config, workspace: Workspace, *, will_build: bool, will_smoke: bool = False
+) -> Planned:
+    """torch, and the config's packages for each of its targets."""
+    planned = plan_targets(config, workspace, will_build=will_build, will_smoke=will_smoke)
+    if not config.packages:
+        return planned
+    from torchkiln.extend import base, supplies
+    from torchkiln.extend.plan import plan_packages
+
+    bases = list(map(base.of_plan, planned.configs, planned.plans))
+    # Nothing is cloned for a build that is refused anyway.
+    packages = plan_packages(bases, will_build and not has_error(planned.findings))
+    findings = [*planned.findings, *packages.findings]
+    if folder := offline.being_read():
+        findings += supplies.lacking(folder, packages.plans, will_smoke)
+    return replace(planned, findings=tuple(findings), packages=packages.plans)
 
 
 def _misfits(plans: Sequence[Plan]) -> list[Finding]:

@@ -42,6 +42,11 @@ FLAGS = {
     "env": Flag("NAME=VALUE", "A variable for PyTorch's build.", repeats=True),
     "jobs": Flag("N", "Compilers at once. Default: from cores and memory."),
     "offline": Flag("DIR", "A folder that fetch filled. Nothing is then taken from the network."),
+    "package": Flag(
+        "NAME",
+        "torchvision, torchaudio, or any extension's git URL, folder or archive.",
+        repeats=True,
+    ),
     "require-gpu": Flag(None, "Fail, rather than skip, a check that finds no GPU."),
     "no-smoke": Flag(None, "Deliver the wheel untested, marked unverified."),
     "out": Flag(

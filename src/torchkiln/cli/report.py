@@ -3,10 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
+from typing import TYPE_CHECKING
 
 from torchkiln import api
 from torchkiln.model.facts import Facts
 from torchkiln.support.secrets import mask
+
+if TYPE_CHECKING:
+    from torchkiln.extend.plan import PackagePlan
 
 Row = tuple[str, str]
 Rows = Iterator[Row]
@@ -45,6 +49,14 @@ def source_rows(facts: Facts, is_patched: bool = True) -> Rows:
     yield "source", f"{mask(source.url)} at {source.ref} ({source.commit[:12]})"
     names = [patch.name for patch in facts.patches] or ["none"]
     yield from listed("patches", names if is_patched else [])
+
+
+def package_rows(plan: "PackagePlan") -> Rows:
+    source = plan.origin.facts.source
+    builder = plan.tools.recipe.builder.name if plan.tools else None
+    yield "source", f"{mask(source.url)} at {source.ref}: {plan.origin.reason}"
+    yield from listed("patches", [patch.name for patch in plan.origin.facts.patches])
+    yield "route", f"{', '.join(filter(None, [plan.route, builder]))}: {plan.reason}"
 
 
 def listed(name: str, lines: Sequence[str]) -> Rows:

@@ -27,8 +27,8 @@ class Spec:
 
     @property
     def has_plan(self) -> bool:
-        own = set(self.flags) - {*_BUILD_FLAGS, "show-env", "wheel", "libs"}
-        return "route" in self.flags and not own
+        own = set(self.flags) - {*_BUILD_FLAGS, "package", "show-env", "wheel", "libs"}
+        return {"commit", "route"} <= set(self.flags) and not own
 
     def example_for(self, program: str) -> str:
         return f"{program} {self.name} {self.example}".rstrip()
@@ -62,7 +62,7 @@ _IN_ORDER = (
         "plan:show",
         "Show what build would do, and why.",
         '--commit v2.0.0 --gpu "RTX 3090"',
-        (*_BUILD_FLAGS, "show-env"),
+        (*_BUILD_FLAGS, "package", "show-env"),
         lists=("targets",),
     ),
     Spec(
@@ -70,8 +70,20 @@ _IN_ORDER = (
         "build:show",
         "From a commit and patches to a tested wheel.",
         _PATCHED,
-        _BUILD_FLAGS,
+        (*_BUILD_FLAGS, "package"),
         lists=("artifacts", "checks", "compiles"),
+    ),
+    Spec(
+        "extend",
+        "build:show",
+        "Build torchvision, torchaudio or any extension for a torch wheel.",
+        f"{_WHEEL} --package torchvision",
+        (
+            *("wheel", "package", "config", "cuda", "arch", "gpu", "builder", "image", "cuda-home"),
+            *("route", "label", "env", "jobs", "require-gpu", "no-smoke", "out"),
+        ),
+        lists=("artifacts", "checks"),
+        required="wheel",
     ),
     Spec(
         "edit",
@@ -170,7 +182,7 @@ _IN_ORDER = (
         "fetch:show",
         "Gather all that a build needs into one folder, for --offline.",
         f"{_PATCHED} --out /media/usb/kiln",
-        (*STAGE_FLAGS, "out"),
+        (*STAGE_FLAGS, "package", "out"),
         required="out",
     ),
     Spec(

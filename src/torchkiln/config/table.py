@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from torchkiln.builders.table import BUILDERS
-from torchkiln.model.config import AUTO, Config, Replacement, Section, Settings
+from torchkiln.model.config import AUTO, Config, PackageConfig, Replacement, Section, Settings
 from torchkiln.model.results import Finding, error
 from torchkiln.model.target import CPU
 from torchkiln.model.values import CURLY_QUOTES, is_on
@@ -138,8 +138,9 @@ def _finding(problem: ErrorDetails, describe: Describe) -> Finding:
         for name, field in model.model_fields.items()
         if isinstance(field.default, Section)
     }
+    tables = sections | {"packages": PackageConfig}
     siblings = _keys(
-        model if len(inner) == 1 else sections[inner[0]] if len(inner) == 2 else Replacement
+        model if len(inner) == 1 else tables[inner[0]] if len(inner) == 2 else Replacement
     )
     homes = [name for name, section in sections.items() if key[-1] in _keys(section)]
     advice = did_you_mean(key[-1], siblings)

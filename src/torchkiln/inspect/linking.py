@@ -17,6 +17,7 @@ from torchkiln.model.target import numbers
 from torchkiln.packages.loaders import Linked, loader_for
 from torchkiln.packages.package import Package
 from torchkiln.packages.table import owner_of
+from torchkiln.packages.torch.package import TORCH
 from torchkiln.packages.wheel import PackageWheel
 
 # `baseline` is what every machine has; `system` is what the wheel says it leaves out.
@@ -124,6 +125,9 @@ def _source_of(
             return "pip", requirement.name
     if (owner := owner_of(name)) and owner in wheel.required_packages:
         return "pip", owner.name
+    if name in wheel.provenance.get("from_torch", ()):
+        return "pip", TORCH.name
+    optional = [*optional, *wheel.package.optional_libraries]
     is_left = is_named(name, [*wheel.provenance.get("left_to_system", ()), *optional])
     is_left |= libraries.is_nvidia(name) and wheel.provenance.get("cuda_libs") == "system"
     return "system" if is_left else "missing", None

@@ -92,7 +92,7 @@ def inspect_wheel(wheel: PackageWheel) -> Inspection:
             *consistency.tag_findings(wheel, files, glibc),
             *linking.linking_findings(found, binaries, package),
             *segments.findings(wheel, binaries, glibc),
-            *_gpu_code_findings(target, gpu_code),
+            *_gpu_code_findings(wheel, gpu_code),
         ),
         files=files,
         provenance=wheel.provenance,
@@ -119,7 +119,8 @@ def _cxx11_abi(wheel: PackageWheel, binaries: Sequence[Binary]) -> bool | None:
     return NEW_ABI_SYMBOL in bindings[0].symbols if bindings else None
 
 
-def _gpu_code_findings(target: Target, gpu_code: GpuCode) -> Iterator[Finding]:
-    if target.has_cuda and not gpu_code.own:
+def _gpu_code_findings(wheel: PackageWheel, gpu_code: GpuCode) -> Iterator[Finding]:
+    target = wheel.target
+    if target.has_cuda and not gpu_code.own and not wheel.has_no_kernels:
         message = f"The wheel says CUDA {target.cuda}, but its own binaries hold no GPU code."
         yield warning("gpu-code-missing", message, "Build it again with --arch or --gpu.")

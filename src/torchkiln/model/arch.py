@@ -73,6 +73,17 @@ def merge(archs: Iterable[Arch]) -> tuple[Arch, ...]:
     return tuple({replace(arch, ptx=False): arch for arch in sorted(archs)}.values())
 
 
+def unserved(wanted: Iterable[Arch], codes: Iterable[str]) -> list[Arch]:
+    """Those for which `codes`, such as sm_70, have no native code, or no PTX where it is wanted."""
+    held = list(map(Arch.parse, codes))
+    return [
+        arch
+        for arch in wanted
+        if not any(not code.ptx and code.runs_natively_on(arch) for code in held)
+        or (arch.ptx and not any(code.ptx and code.capability <= arch.capability for code in held))
+    ]
+
+
 def parse_list(text: str) -> tuple[Arch, ...]:
     words = re.findall(r"""[^\s,;"']+""", text)
     return merge(Arch.parse(entry) for word in words for entry in _entries(word))

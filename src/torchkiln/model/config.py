@@ -29,6 +29,7 @@ from torchkiln.model.values import (
     OrWhole,
     Package,
     Pick,
+    Project,
     Python,
     Ref,
     Required,
@@ -170,6 +171,25 @@ class CacheConfig(Section):
     """The address of an sccache-dist scheduler."""
 
 
+class PackageConfig(Section):
+    name: Project | None = None
+    """`torchvision`, `torchaudio`, or with `url` any other. Default: from the source."""
+    url: Location | None = None
+    """A git URL, a folder or an archive to compile. Default: the package's repository."""
+    commit: Ref | None = None
+    """A tag, a branch or a hash. Default: what goes with torch, or the HEAD of `url`."""
+    patches: Annotated[tuple[FilePath, ...], Several] = ()
+    """Files or folders."""
+    env: dict[EnvName, Annotated[Text, OrWhole]] = {}
+    """Variables for its build, over those of `[build]`."""
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if not (self.name or self.url):
+            raise ValueError("a package needs a `name` or a `url`")
+        return self
+
+
 class Settings(Section):
     """The sections that may differ from target to target."""
 
@@ -198,6 +218,7 @@ class Config(Settings):
     source: SourceConfig = SourceConfig()
     matrix: MatrixConfig = MatrixConfig()
     cache: CacheConfig = CacheConfig()
+    packages: Annotated[tuple[PackageConfig, ...], Several] = ()
     target: Annotated[dict[Targets, Settings], DistinctTargets] = {}
 
     def tables_of(self, target: str) -> list[Settings]:

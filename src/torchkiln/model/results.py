@@ -1,9 +1,9 @@
 """What a task hands back: findings, checks and artifacts."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 Severity = Literal["error", "warning", "info"]
 Status = Literal["passed", "failed", "skipped"]
@@ -19,6 +19,11 @@ class Finding:
     evidence: tuple[str, ...] = ()
     fix: str = ""
     target: str | None = None
+
+
+def finding_of(row: Mapping[str, Any]) -> Finding:
+    """One that was stored as JSON."""
+    return replace(Finding(**row), evidence=tuple(row["evidence"]))
 
 
 def error(id: str, message: str, fix: str, evidence: Iterable[str] = ()) -> Finding:
@@ -54,6 +59,8 @@ class Artifact:
     platform: str
     version: str
     sha256: str
+    # The distribution's name.
+    package: str = "torch"
 
 
 @dataclass(frozen=True)

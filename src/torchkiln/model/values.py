@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pydantic import (
     AfterValidator,
@@ -219,6 +220,8 @@ Label = Annotated[Word, _shaped(r"[a-z0-9]+([._-][a-z0-9]+)*", "acme.1"), AfterV
 Dotted = Annotated[Text, _shaped(r"\d+(\.\d+)*", "2.17 or 470")]
 EnvName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "USE_OPENCV")]
 Package = Annotated[Text, _shaped(r"\w[\w.+:=~-]*", "libopenblas-dev")]
+PROJECT_NAME = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
+Project = Annotated[Text, _shaped(PROJECT_NAME, "torchvision"), AfterValidator(canonicalize_name)]
 IMAGE_NAME = r"\w[\w./:@-]*"
 Image = Annotated[Text, _shaped(IMAGE_NAME, "nvidia/cuda:11.8.0-devel-ubuntu22.04")]
 CacheAddress = Annotated[

@@ -2,12 +2,19 @@
 
 import re
 
+from packaging.version import Version
+
 from torchkiln.model.fingerprint import fingerprint
 
 
 def labelled(release: str, variant: str, label: str) -> str:
     # With the variant first, it sorts after the stock wheel of that variant.
     return f"{release}+{variant}.{label}"
+
+
+def exact_pin(project: str, version: Version) -> str:
+    # == without a local part would take any label too.
+    return f"{project}{'==' if version.local else '==='}{version}"
 
 
 def default_label(contents: object) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchkiln.builders import wheelhouse
+from torchkiln.builders.wheelhouse import Supply
 from torchkiln.model.config import AUTO, Config
 from torchkiln.model.facts import Machine
 from torchkiln.model.results import Finding, error, warning
@@ -32,7 +33,7 @@ class _Empty(Workspace):
 
 
 @reading_wheels()
-def fill(folder: offline.Folder, plans: Sequence[Plan]) -> None:
+def fill(folder: offline.Folder, plans: Sequence[Plan], more: Sequence[Supply] = ()) -> None:
     workspace, machine = plans[0].facts.workspace, plans[0].facts.machine
     if mismatch := _other_platform(folder, machine):
         raise Refusal(mismatch)
@@ -45,16 +46,21 @@ def fill(folder: offline.Folder, plans: Sequence[Plan]) -> None:
             supplies = TargetSupplies(folder, plan)
             with events.concerning(plan.target.name):
                 supplies.get_source()
-                for supply in [*supplies.to_build(), *supplies.to_smoke()]:
-                    supply.gather(empty)
-                    folder.record(supply.item, folder.find(supply.item) or offline.Entry())
+                _gather(folder, [*supplies.to_build(), *supplies.to_smoke()], empty)
                 supplies.gather_smoke_image(empty)
             if (build := _build_of(plan)) not in manifest.builds:
                 manifest.builds.append(build)
+        _gather(folder, more, empty)
         _gather_torchkiln(folder, empty)
     folder.save()
     # What another build's fetch left may be damaged too.
     folder.require_intact()
+
+
+def _gather(folder: offline.Folder, supplies: Sequence[Supply], empty: Workspace) -> None:
+    for supply in supplies:
+        supply.gather(empty)
+        folder.record(supply.item, folder.find(supply.item) or offline.Entry())
 
 
 def as_fetched(config: Config, folder: offline.Folder) -> Config:

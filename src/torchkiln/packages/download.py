@@ -36,12 +36,15 @@ class Downloads:
         return _is_stored(self._official_folder(release, target))
 
     def official(self, release: str, target: Target) -> Path:
-        labelled = f"torch==={release}+{target.variant}"
+        return self.official_of("torch", release, target, releases.is_on_pypi(release, target))
+
+    def official_of(self, name: str, release: str, target: Target, is_on_pypi: bool) -> Path:
+        labelled = f"{name}==={release}+{target.variant}"
         # With === pip cannot take another variant's wheel for the plain version.
-        attempts = [[f"torch==={release}"]] if releases.is_on_pypi(release, target) else []
+        attempts = [[f"{name}==={release}"]] if is_on_pypi else []
         attempts += [[labelled], [labelled, "--index-url", releases.index(target.variant)]]
-        folder = self._official_folder(release, target)
-        item = offline_items.official_wheel(release, target.name, target.platform)
+        folder = self._official_folder(release, target, name)
+        item = offline_items.official_wheel(release, target.name, target.platform, name)
         return self._get(item, folder, attempts, target)
 
     def has_nvidia(self, requirements: Iterable[Requirement], target: Target) -> bool:
@@ -68,8 +71,8 @@ class Downloads:
             ]
         return list(wheels.values())
 
-    def _official_folder(self, release: str, target: Target) -> Path:
-        return self._folder / f"torch-{release}-{target.name}-{target.platform}"
+    def _official_folder(self, release: str, target: Target, name: str = "torch") -> Path:
+        return self._folder / f"{name}-{release}-{target.name}-{target.platform}"
 
     def _nvidia_folder(self, requirement: Requirement, target: Target) -> Path:
         key = fingerprint(str(requirement.specifier), target.platform)

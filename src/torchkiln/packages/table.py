@@ -7,8 +7,11 @@ from packaging.utils import canonicalize_name
 from torchkiln.catalog.libraries import is_named
 from torchkiln.packages.package import Package, generic
 from torchkiln.packages.torch.package import TORCH
+from torchkiln.packages.torchaudio.package import TORCHAUDIO
+from torchkiln.packages.torchvision.package import TORCHVISION
 
-PACKAGES = {package.name: package for package in (TORCH,)}
+PACKAGES = {package.name: package for package in (TORCH, TORCHVISION, TORCHAUDIO)}
+COMPANIONS = {name: package.companion for name, package in PACKAGES.items() if package.companion}
 
 
 def package_for(name: str, paths: Collection[str] = ()) -> Package:

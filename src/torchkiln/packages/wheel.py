@@ -18,6 +18,7 @@ from pydantic_core import from_json
 
 from torchkiln.formats.content import FormatError
 from torchkiln.formats.wheel import Wheel
+from torchkiln.model.arch import Arch
 from torchkiln.model.target import CPU, Target, minor, numbers
 from torchkiln.packages.package import Package
 from torchkiln.packages.table import PACKAGES, package_for
@@ -43,6 +44,12 @@ class _Patch(BaseModel):
     files: list[str] = []
 
 
+class _Torch(BaseModel):
+    version: Annotated[str, AfterValidator(Version)]
+    commit: str | None
+    cxx11_abi: bool | None
+
+
 class _Provenance(BaseModel):
     """The shape of the keys that are read back."""
 
@@ -52,6 +59,10 @@ class _Provenance(BaseModel):
     subjects: dict[str, str] = {}
     flags: dict[str, str] = {}
     left_to_system: list[str] = []
+    # Of a package that was built for a torch.
+    torch: _Torch | None = None
+    from_torch: list[str] = []
+    arch: list[Annotated[str, AfterValidator(Arch.parse)]] = []
 
 
 @contextmanager
@@ -65,6 +76,10 @@ def reading_wheels() -> Iterator[None]:
             f"{problem}.",
             "Download or build that file again; a transfer may have been cut short.",
         ) from None
+
+
+def is_torch(requirement: Requirement) -> bool:
+    return canonicalize_name(requirement.name) == "torch"
 
 
 def platform_of(tag: str) -> str | None:
@@ -101,12 +116,17 @@ class PackageWheel(Wheel):
             message = f"{path.name} is for ROCm or XPU, and torchkiln knows only CUDA and the CPU."
             raise refusal("not-supported", message, "Give a CUDA or a CPU wheel.")
 
+    @property
+    def version_file(self) -> str | None:
+        path = self.package.version_file or self.package.version_copy
+        return path if path in self.members else None
+
     def stated(self, name: str) -> str | None:
         """A text value of its version file, if the package has one."""
-        if not self.package.version_file:
+        if not self.version_file:
             return None
         pattern = rf"""^{name}\b[^=\n]*= *['"]([^'"]+)['"]"""
-        found = re.search(pattern, self.text(self.package.version_file), re.MULTILINE)
+        found = re.search(pattern, self.text(self.version_file), re.MULTILINE)
         return found[1] if found else None
 
     @property
@@ -126,8 +146,14 @@ class PackageWheel(Wheel):
                 f"{self.path.name} is tagged {self.tag}, which torchkiln does not support for "
                 f"{self.package.name}"
             )
-        stated = self.stated("cuda") if self.package.version_file else cuda_in(self.version)
+        stated = self.stated("cuda") if self.package.version_file else self._cuda_by_version
         return Target(python, minor(stated or "") or CPU, platform)
+
+    @property
+    def _cuda_by_version(self) -> str | None:
+        """On PyPI a version has no local part, and only its copy names the variant."""
+        local = re.search(r"\+cu\d+", self.stated("__version__") or "")
+        return cuda_in(self.version) or (cuda_in(Version(f"0{local[0]}")) if local else None)
 
     @property
     def _python(self) -> str | None:
@@ -145,11 +171,14 @@ class PackageWheel(Wheel):
         return self.target.platform in (platform, ANY_PLATFORM)
 
     def serves(self, target: Target) -> bool:
+        return target.cuda == self.target.cuda and self.installs_on(target)
+
+    def installs_on(self, target: Target) -> bool:
         own = self.target
         is_forward_compatible = own.python == ANY_PYTHON or self.tag.abi == "abi3"
         is_newer = numbers(target.python) > numbers(own.python)
         has_python = target.python == own.python or (is_forward_compatible and is_newer)
-        return has_python and target.cuda == own.cuda and self.runs_on(target.platform)
+        return has_python and self.runs_on(target.platform)
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
@@ -182,6 +211,19 @@ class PackageWheel(Wheel):
         """The known packages among its requirements, such as torch for an extension."""
         names = {canonicalize_name(each.name) for each in self.active_requirements}
         return [package for name, package in PACKAGES.items() if name in names]
+
+    @property
+    def torch_pins(self) -> list[Requirement]:
+        return [each for each in self.active_requirements if is_torch(each)]
+
+    @property
+    def commit(self) -> str | None:
+        return self.provenance.get("commit") or self.stated("git_version")
+
+    @property
+    def has_no_kernels(self) -> bool:
+        """Whether it was built for a CUDA torch, and was not meant to have GPU code."""
+        return self.provenance.get("gpu_code") is False
 
     @cached_property
     def active_requirements(self) -> list[Requirement]:

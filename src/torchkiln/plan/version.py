@@ -33,7 +33,7 @@ def lost_pins(version: str, facts: Facts, target: Target) -> Finding | None:
             "version-pins",
             f"Version {version} does not satisfy torch=={release}, so stock torchvision will not "
             "fit: installing it would replace this wheel.",
-            "Build torchvision against this wheel, or install it with --no-deps.",
+            "Pass --package torchvision, or run extend on the finished wheel.",
         )
     if parsed.local != target.variant:
         return info(

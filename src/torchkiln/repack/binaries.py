@@ -48,6 +48,8 @@ class Closure:
     excluded: set[str]
     # Libraries that are dropped, and the one that takes the place of each.
     replaced: dict[str, str] = field(default_factory=dict)
+    # What the torch that it is for brings along.
+    from_torch: set[str] = field(default_factory=set)
 
     @property
     def nvidia_left_out(self) -> set[str]:

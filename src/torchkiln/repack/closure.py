@@ -24,6 +24,7 @@ from torchkiln.model.packing import Packing
 from torchkiln.model.results import Finding, error
 from torchkiln.packages.loaders import ORIGIN, Linked, folder_of, loader_for, naming
 from torchkiln.packages.table import owner_of
+from torchkiln.packages.torch.wheel import TorchWheel
 from torchkiln.packages.wheel import PackageWheel
 from torchkiln.repack import macos, runtime
 from torchkiln.repack.binaries import Binary, Closure
@@ -42,6 +43,8 @@ class Search:
     # Whose folders a search path names; None if it is not to be followed.
     linked_in: Libraries | None = THIS_MACHINE
     scan_cache: ScanCache | None = None
+    # The torch that a package is for. Nothing that it brings along is bundled.
+    torch: TorchWheel | None = None
 
 
 def find_closure(
@@ -82,6 +85,7 @@ class _Resolver:
         self._binaries: dict[str, Binary] = {}
         self._queue: deque[Binary] = deque()
         self._excluded: set[str] = set()
+        self._from_torch: set[str] = set()
         # For each library that was not found: who needs it, and where we looked.
         self._missing: dict[str, tuple[list[str], dict[str, None]]] = {}
         self._rejected: dict[str, dict[str, None]] = {}
@@ -120,7 +124,7 @@ class _Resolver:
         for binary in self._binaries.values():
             if binary.elf and own.intersection(binary.elf.needed):
                 binary.uses.add(folder)
-        return Closure(self._binaries, self._excluded)
+        return Closure(self._binaries, self._excluded, from_torch=self._from_torch)
 
     def _misaligned(self) -> list[str]:
         """A program that does not start is no reason to refuse the wheel."""
@@ -174,6 +178,9 @@ class _Resolver:
         if inside := self._inside(binary, [name], beside):
             binary.links[needed] = inside.path
             binary.uses.add(posixpath.dirname(inside.path))
+        elif self._search.torch and (of_torch := self._search.torch.folders_with(name)):
+            self._from_torch.add(name)
+            binary.uses.update(of_torch)
         elif not (self._is_supplied(binary, needed) or self._is_left_out(binary, name)):
             binary.links[needed] = self._bundled_path(binary, name)
             is_weak = isinstance(binary.linked, macho.MachO) and needed in binary.linked.weak
@@ -244,7 +251,8 @@ class _Resolver:
     def _is_left_out(self, binary: Binary, name: str) -> bool:
         # A second copy of torch's libraries in a process would crash it.
         is_of_other_package = owner_of(name) not in (None, self._wheel.package)
-        if is_of_other_package or is_named(name, [*self._packing.exclude, *binary.optional_needs]):
+        optional = [*binary.optional_needs, *self._wheel.package.optional_libraries]
+        if is_of_other_package or is_named(name, [*self._packing.exclude, *optional]):
             self._excluded.add(name)
             return True
         if libraries.is_nvidia(name) and self._packing.cuda_libs in ("pip", "system"):

@@ -33,7 +33,7 @@ def with_one_openmp(closure: Closure, package: Package) -> Closure:
     )
     replaced = {other.path: runtimes[0].path for other in runtimes[1:]}
     kept = {path: each for path, each in closure.binaries.items() if path not in replaced}
-    return Closure(kept, closure.excluded, replaced)
+    return Closure(kept, closure.excluded, replaced, closure.from_torch)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchkiln.catalog import libraries
@@ -42,6 +43,8 @@ class Stamp:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     # The versions of NVIDIA's libraries that its compile linked, by the name of their wheel.
     linked: Mapping[str, str] = field(default_factory=dict)
+    # All of its requirements, if they are not to follow from the wheel's own.
+    requires: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,14 @@ def repack_wheel(
     overlay: Mapping[str, bytes | None],
 ) -> Repacked:
     """`overlay` gives new contents for some files, or None for those to be deleted."""
-    target, version_file = wheel.target, wheel.package.version_file
+    target, version_file = wheel.target, wheel.version_file
     # What carries the version is written last, since the version may depend on the rest.
     versioned = (f"{wheel.dist_info}/", wheel.dist_info.removesuffix("dist-info") + "data/")
     members = [member for name, member in wheel.members.items() if not name.startswith(versioned)]
     closure = find_closure(wheel, members, search, packing, wheel.requires)
     if packing.cuda_libs == "static":
         static.require_linked_in(wheel, closure)
-    if not version_file:
+    if not wheel.package.version_file:
         target = _target_by_version(wheel, closure, stamp)
     platforms = _platform_tags(wheel, closure, packing)
     requires = metadata.requirements(wheel, packing, bool(closure.nvidia_left_out), stamp.linked)
@@ -93,7 +96,7 @@ def repack_wheel(
         sbom = f"{wheel.dist_info}/{provenance.SBOM_FILE}"
         earlier_sbom = wheel.text(sbom) if sbom in wheel.members else None
         texts = {
-            "METADATA": metadata.stamped_metadata(wheel, version, requires),
+            "METADATA": metadata.stamped_metadata(wheel, version, list(stamp.requires or requires)),
             "WHEEL": metadata.stamped_wheel_file(wheel, platforms, stamp.build_tag),
             PROVENANCE_FILE: provenance.render(_provenance(wheel, stamp, packing, closure)),
             provenance.SBOM_FILE: provenance.render_sbom(
@@ -109,7 +112,8 @@ def repack_wheel(
         name = "-".join(filter(None, [stem, stamp.build_tag, *tags])) + ".whl"
         note_replacement(folder / name, sha256)
         path = draft.publish(name)
-    artifact = Artifact(path, "wheel", target.name, target.platform, version, sha256)
+    project = canonicalize_name(wheel.name)
+    artifact = Artifact(path, "wheel", target.name, target.platform, version, sha256, project)
     findings = [*_findings(wheel, closure, packing, platforms), *licence_findings(bundled)]
     findings += macos.findings(closure, wheel, platforms[0])
     return Repacked(artifact, findings, _inputs(closure, bundled))
@@ -117,7 +121,7 @@ def repack_wheel(
 
 def _target_by_version(wheel: PackageWheel, closure: Closure, stamp: Stamp) -> Target:
     """Without a version file, only the version says which CUDA a wheel is for."""
-    cuda = cuda_in(Version(stamp.version) if stamp.version else wheel.version) or CPU
+    cuda = (cuda_in(Version(stamp.version)) or CPU) if stamp.version else wheel.target.cuda
     if cuda == CPU and (users := _cuda_users(wheel, closure)):
         raise refusal(
             "variant-unknown",
@@ -198,6 +202,7 @@ def _provenance(
         **stamp.provenance,
         "cuda_libs": packing.cuda_libs,
         "left_to_system": sorted(closure.excluded),
+        **({"from_torch": sorted(closure.from_torch)} if closure.from_torch else {}),
     }
 
 

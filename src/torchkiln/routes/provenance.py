@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from torchkiln.model.facts import Facts
 from torchkiln.model.values import is_url
-from torchkiln.routes.base import Plan
+from torchkiln.routes.base import Plan, Tooling
 from torchkiln.support.secrets import mask, mask_env
 
 _HIDDEN_PATH = "<path>"
@@ -14,20 +15,32 @@ _PATH_INSIDE = re.compile(r"\S*[/\\]\S*")
 
 
 def of_plan(plan: Plan, patched_commit: str | None = None) -> dict[str, Any]:
-    facts, source, tooling = plan.facts, plan.facts.source, plan.route.tooling
-    is_remote = is_url(source.url) and not source.url.startswith("file:")
     return {
         "route": plan.route.name,
+        "compiled_as": plan.base_version,
+        "arch": [str(arch) for arch in plan.arch],
+        **of_source(plan.facts, patched_commit),
+        **of_tooling(plan.route.tooling),
+    }
+
+
+def of_source(facts: Facts, patched_commit: str | None) -> dict[str, Any]:
+    source = facts.source
+    is_remote = is_url(source.url) and not source.url.startswith("file:")
+    return {
         "source": mask(source.url) if is_remote else None,
         "commit": source.commit,
         "release": source.release,
-        "compiled_as": plan.base_version,
         "patched_commit": patched_commit,
         # Not their file names: a patch is the same under any.
         "patches": [{"sha256": patch.sha256, "files": patch.paths} for patch in facts.patches],
         "subjects": {each.sha256: mask(each.subject) for each in facts.patches if each.subject},
         "replaced_submodules": {each.path: each.tree for each in facts.substitutes},
-        "arch": [str(arch) for arch in plan.arch],
+    }
+
+
+def of_tooling(tooling: Tooling) -> dict[str, Any]:
+    return {
         "builder": tooling.builder,
         "toolchain": tooling.tools,
         "flags": _without_paths(mask_env(tooling.settings)),

@@ -5,3 +5,5 @@ from torchkiln.routes.compile.route import CompileRoute
 from torchkiln.routes.graft.route import GraftRoute
 
 ROUTES: dict[str, type[Route]] = {route.name: route for route in (GraftRoute, CompileRoute)}
+# A package is compiled with the tools that this route has, or would have, for its torch.
+FROM_SOURCE = CompileRoute

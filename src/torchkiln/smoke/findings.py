@@ -34,6 +34,8 @@ _FIXES = {
     "clean-room": "See why `import` failed. `image` under [test] names another system.",
     "auditwheel": "Build on an older system, or without the symbols that it names.",
     "matrix": "Build the missing wheels into this folder, or take them out of [matrix].",
+    "fits-torch": "Build the package for this torch with extend, or take the odd wheel out.",
+    "packages": "Build the set into this folder, or take that package out of [[packages]].",
     "siblings": "Build all wheels of this version from one config, or relabel the odd one.",
     "promises": "Build the wheel from this config, or validate it against its own.",
 }
@@ -59,9 +61,9 @@ _NOT_THE_WHEELS = {
 }
 
 
-def failures(checks: Sequence[Check]) -> list[Finding]:
+def failures(checks: Sequence[Check], fixes: Mapping[str, str] = _FIXES) -> list[Finding]:
     return [
-        error("check-failed", f"The check {c.id} failed: {c.reason}", _fix(c), [c.wheel])
+        error("check-failed", f"The check {c.id} failed: {c.reason}", _fix(c, fixes), [c.wheel])
         for c in checks
         if c.status == "failed"
     ]
@@ -114,14 +116,11 @@ def warnings(results: Mapping[str, CheckResult]) -> list[Finding]:
     return findings
 
 
-def _fix(check: Check) -> str:
+def _fix(check: Check, fixes: Mapping[str, str]) -> str:
     if check.reason.startswith("pip could not install"):
         return "Read pip's error. It uses your pip configuration: its indexes and constraints."
     if check.id.startswith("cuda-") and "this machine" in check.reason:
         return "Run it on a machine with a GPU that the wheel is for, or leave out --require-gpu."
     if check.id.startswith("test-"):
         return "Read its log. The commands are those under [test] in the config."
-    return _FIXES.get(
-        check.id,
-        _GENERAL_FIX,
-    )
+    return fixes.get(check.id, _GENERAL_FIX)

@@ -15,7 +15,7 @@ from torchkiln.inspect.linking import oldest_glibc
 from torchkiln.inspect.scan import Binary
 from torchkiln.model.target import numbers
 from torchkiln.packages.loaders import Linked, loader_for, naming
-from torchkiln.packages.torch.wheel import TorchWheel
+from torchkiln.packages.wheel import PackageWheel
 
 # Libraries, as against Python's modules.
 _SHARED = ("lib*", "*.dll")
@@ -29,7 +29,7 @@ _ABI_MARKS = {
 
 
 class Installed:
-    def __init__(self, wheel: TorchWheel, site: Path) -> None:
+    def __init__(self, wheel: PackageWheel, site: Path) -> None:
         self._wheel = wheel
         self.site = site
         self._loader = loader_for(wheel.target)
@@ -109,7 +109,10 @@ class Installed:
         provenance, name = self._wheel.provenance, posixpath.basename(needed)
         if self._loader.is_baseline(needed) or libraries.is_driver(name):
             return True
-        if {needed, name} & set(provenance.get("left_to_system", ())):
+        if {needed, name} & {
+            *provenance.get("left_to_system", ()),
+            *provenance.get("from_torch", ()),
+        }:
             return True
         if any(libraries.supplies(each, name) for each in self._wheel.requires):
             return True

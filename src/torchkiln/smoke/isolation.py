@@ -12,7 +12,7 @@ from torchkiln.catalog import smoke as catalog
 from torchkiln.model.config import ON_THIS_MACHINE
 from torchkiln.model.results import Finding, warning
 from torchkiln.model.workspace import Workspace
-from torchkiln.packages.torch.wheel import TorchWheel
+from torchkiln.packages.wheel import PackageWheel
 from torchkiln.smoke.installed import Installed
 from torchkiln.smoke.results import CheckResult
 from torchkiln.smoke.runners import ContainerRunner, HostRunner, Runner
@@ -67,7 +67,7 @@ class RunnerFinder:
 
     def __init__(
         self,
-        wheel: TorchWheel,
+        wheel: PackageWheel,
         image: str | None,
         library_folders: Sequence[Path],
         emulator: Sequence[str],

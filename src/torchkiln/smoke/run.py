@@ -105,7 +105,7 @@ def smoke(wheel: TorchWheel, options: SmokeOptions, workspace: Workspace) -> Smo
             runners = finder.runners(python, installed, scratch, has_gpu)
             results = _run_checks(wheel, installed, options, runners, python, scratch / "probe")
             if options.tests and results["import"].status == "passed":
-                results |= user_tests.run(options.tests, wheel, python, runners.with_tools)
+                results |= user_tests.run(options.tests, [wheel], python, runners.with_tools)
         else:
             reason = f"pip could not install it: {user_tests.pip_error(installation.tail)}"
             results = {"import": CheckResult("failed", reason)}
@@ -125,31 +125,18 @@ def _visible_gpus(options: SmokeOptions) -> tuple[Arch, ...]:
 def _spec(
     wheel: TorchWheel, installed: Installed, options: SmokeOptions, runners: Runners
 ) -> dict[str, Any]:
-    gpus, code = _visible_gpus(options), installed.gpu_code
     nvrtc = [name for name in installed.needed if name.lower().startswith(("libnvrtc", "nvrtc"))]
     flags = wheel.provenance.get("flags", {})
     features = [name for flag, name in _FEATURES.items() if is_on(flags.get(flag, "0"))]
     if flags.get("BLAS") == "MKL":
         features.append("MKL")
     has_lapack = flags.get("BLAS", "Eigen") != "Eigen" and is_on(flags.get("USE_LAPACK", "1"))
-    obstacle = None
-    if not wheel.target.has_cuda:
-        obstacle = "it is a CPU wheel" + ("" if gpus else ", and this machine has no GPU")
-    elif gpus and code.own and all(code.support([gpu]).level == "none" for gpu in gpus):
-        obstacle = f"it has no code for this machine's GPU ({spell(gpus)})"
-    elif not runners.with_gpu:
-        obstacle = "this machine's GPU cannot be passed into the container that has its libraries"
     return {
+        **gpu_spec(wheel.target, installed.gpu_code, options, runners),
         "version": str(wheel.version),
         "cuda": wheel.target.cuda,
         "has_cuda": wheel.target.has_cuda,
-        "has_gpu": bool(gpus),
-        "gpu_obstacle": obstacle,
-        # A CPU wheel beside a GPU has left nothing untested.
-        "gpu_is_missed": wheel.target.has_cuda or not gpus,
-        "require_gpu": options.require_gpu,
         "compiler_obstacle": _compiler_obstacle(wheel.target),
-        "served": _served(code),
         "features": features,
         "lapack": has_lapack,
         "numpy": is_on(flags.get("USE_NUMPY", "1")),
@@ -158,6 +145,27 @@ def _spec(
         "openmp": list(filter(libraries.is_openmp, installed.needed)),
         "lazy": [str(installed.site / p) for p in installed.own if libraries.is_lazy(Path(p).name)],
         "cxx_standard": f"-std=c++{build.cxx_standard(wheel.version.public)}",
+    }
+
+
+def gpu_spec(
+    target: Target, code: GpuCode, options: SmokeOptions, runners: Runners
+) -> dict[str, Any]:
+    """What the probe must know to choose a card, or to say why it uses none."""
+    gpus, obstacle = _visible_gpus(options), None
+    if not target.has_cuda:
+        obstacle = "it is a CPU wheel" + ("" if gpus else ", and this machine has no GPU")
+    elif gpus and code.own and all(code.support([gpu]).level == "none" for gpu in gpus):
+        obstacle = f"it has no code for this machine's GPU ({spell(gpus)})"
+    elif not runners.with_gpu:
+        obstacle = "this machine's GPU cannot be passed into the container that has its libraries"
+    return {
+        "has_gpu": bool(gpus),
+        "gpu_obstacle": obstacle,
+        # A CPU wheel beside a GPU has left nothing untested.
+        "gpu_is_missed": target.has_cuda or not gpus,
+        "require_gpu": options.require_gpu,
+        "served": _served(code),
     }
 
 

@@ -1,5 +1,6 @@
 """The config's own test commands, by which users prove their patch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,15 +28,15 @@ def ids(tests: UserTests) -> list[str]:
 
 
 def run(
-    tests: UserTests, wheel: PackageWheel, python: Path, runner: Runner
+    tests: UserTests, wheels: Sequence[PackageWheel], python: Path, runner: Runner
 ) -> dict[str, CheckResult]:
+    """`wheels` are installed already."""
     if tests.requires:
         events.step("test", f"installing {' '.join(tests.requires)}")
         # Without the pin, a package that wants another torch would replace the one under test.
         with progress.reporting("test", "installing"):
-            outcome = pythons.pip_install(
-                python, [f"{wheel.name}=={wheel.version}", *tests.requires]
-            )
+            pins = [f"{wheel.name}=={wheel.version}" for wheel in wheels]
+            outcome = pythons.pip_install(python, [*pins, *tests.requires])
         if not outcome.ok:
             reason = f"pip could not install what it requires: {pip_error(outcome.tail)}"
             return dict.fromkeys(ids(tests), CheckResult("failed", reason))
@@ -43,7 +44,7 @@ def run(
     tests.logs.mkdir(parents=True, exist_ok=True)
     for name, command in zip(ids(tests), tests.commands, strict=True):
         events.step("test", command)
-        log = tests.logs / f"{wheel.path.stem}.{name}.log"
+        log = tests.logs / f"{wheels[0].path.stem}.{name}.log"
         files.remove(log)
         with progress.reporting("test", f"running {name}, whose output goes to {log}"):
             outcome = runner.test(command, tests.folder, python.parent, log)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchkiln.model.results import warning
+from torchkiln.model.results import Finding, error, warning
 from torchkiln.support import events, files
 from torchkiln.support.errors import refusal
 
@@ -33,6 +33,20 @@ def deliver(wheel: Path, out: Path) -> Path:
     if (earlier := out / wheel.name).is_file() and not earlier.samefile(wheel):
         note_replacement(earlier, files.sha256(wheel))
     return files.deliver(wheel, out)
+
+
+def not_delivered(wheel: Path) -> Finding:
+    return error(
+        "wheel-not-delivered",
+        f"The wheel failed its checks, and stays in the workspace: {wheel}",
+        "Fix what failed and build again, or take it as it is with --no-smoke.",
+        [str(wheel)],
+    )
+
+
+def unverified(wheel: Path, task: str) -> Finding:
+    fix = f"Run {task}, on a machine that it is for."
+    return warning("wheel-unverified", f"{wheel.name} was not smoke-tested.", fix)
 
 
 def note_replacement(path: Path, new_sha256: str) -> None:

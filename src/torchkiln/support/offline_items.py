@@ -96,9 +96,15 @@ def smoke_packages(
     return Item(key("smoke-packages", route, version, target, cuda_libs, listed), description)
 
 
-def official_wheel(release: str, target: str, platform: str) -> Item:
-    description = f"the official torch {release} for {target} on {platform}"
-    return Item(key("official-wheel", release, target, platform), description)
+def official_wheel(release: str, target: str, platform: str, name: str = "torch") -> Item:
+    description = f"the official {name} {release} for {target} on {platform}"
+    kind = "official-wheel" if name == "torch" else f"official-{name}"
+    return Item(key(kind, release, target, platform), description)
+
+
+def package_requires(name: str, ref: str, torch: str, target: str) -> Item:
+    description = f"what {name} requires beside torch {torch} ({target})"
+    return Item(key("package-requires", name, ref, torch, target), description)
 
 
 def nvidia_wheels(release: str, target: str, platform: str) -> Item:

@@ -17,7 +17,7 @@ from torchkiln.source.tree import tree_of_release
 from torchkiln.support.process import Outcome
 
 FILES = ["build", "cuda", "gpus", "jetson", "limits", "releases", "submodules", "switches"]
-FILES += ["steps", "windows"]
+FILES += ["packages", "steps", "windows"]
 
 
 def rows_in(value):

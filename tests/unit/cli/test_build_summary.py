@@ -15,6 +15,6 @@ from torchkiln.cli.summaries.build import _install_command
     ],
 )
 def test_an_old_python_gets_a_pip_that_knows_the_tag(tag, is_upgraded):
-    command = _install_command(Path(f"torch-1.0-{tag}.whl"), "numpy<2")
+    command = _install_command([Path(f"torch-1.0-{tag}.whl")], "numpy<2")
     assert command.endswith(f"pip install torch-1.0-{tag}.whl 'numpy<2'")
     assert command.startswith("pip install 'pip>=20.3' && ") == is_upgraded

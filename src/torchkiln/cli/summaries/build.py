@@ -11,7 +11,8 @@ from torchkiln import api
 from torchkiln.api._finish import Delivered
 from torchkiln.api._targets import Attempt
 from torchkiln.cli.console import duration, size
-from torchkiln.cli.report import Rows, Tables, listed, skipped, source_rows
+from torchkiln.cli.report import Row, Rows, Tables, listed, package_rows, skipped, source_rows
+from torchkiln.extend.run import Made
 from torchkiln.model.results import Compile, Hits
 from torchkiln.routes.base import Plan
 
@@ -25,8 +26,12 @@ def show(result: api.RepackResult) -> Tables:
     if plans and details.delivered:
         yield source_rows(details.plans[0].facts)
     for each in details.delivered:
+        packages = [m for m in details.packages if m.plan.base.target.name == each.wheel.target]
         yield _wheel(each, plans.get(each.wheel.target))
-    wheels = {each.target: each.path.name for each in result.artifacts}
+        yield from _set(each.wheel.path, each.numpy, packages)
+    if details.torch and result.artifacts:
+        yield from _set(*details.torch, details.packages)
+    wheels = {each.wheel.target: each.wheel.path.name for each in details.delivered}
     yield _costs(details.plans, details.attempts, result.compiles, wheels)
 
 
@@ -39,21 +44,38 @@ def compile(result: api.CompileResult) -> Tables:
 
 
 def _wheel(delivered: Delivered, plan: Plan | None) -> Rows:
-    path, checks = delivered.wheel.path, delivered.checks
-    yield "wheel", f"{path} ({size(path.stat().st_size)})"
+    yield _file(delivered.wheel.path)
     if plan:
         yield "route", f"{plan.route.name}: {plan.reasons['route']}"
         if plan.route.summary_note:
             yield "", plan.route.summary_note
+    yield from _checks(delivered.checks)
+
+
+def _set(torch: Path, numpy: str, packages: Sequence[Made]) -> Tables:
+    """One line installs them all, so that pip cannot put another torch in."""
+    paths = [torch]
+    for each in packages:
+        if each.wheel:
+            paths.append(each.wheel.path)
+            yield [_file(each.wheel.path), *package_rows(each.plan), *_checks(each.checks)]
+    yield [("install", _install_command(paths, numpy))]
+
+
+def _file(path: Path) -> Row:
+    return "wheel", f"{path} ({size(path.stat().st_size)})"
+
+
+def _checks(checks: Sequence[api.Check]) -> Rows:
     if passed := [check.id for check in checks if check.status == "passed"]:
         yield "passed", ", ".join(passed)
     yield from listed("skipped", skipped(checks))
-    yield "install", _install_command(path, delivered.numpy)
 
 
-def _install_command(wheel: Path, numpy: str) -> str:
-    command = shlex.join(["pip", "install", str(wheel), *([] if numpy == "numpy" else [numpy])])
-    if _UNKNOWN_TO_ITS_OWN_PIP.search(wheel.name):
+def _install_command(wheels: Sequence[Path], numpy: str) -> str:
+    wanted = [*map(str, wheels), *([] if numpy == "numpy" else [numpy])]
+    command = shlex.join(["pip", "install", *wanted])
+    if any(_UNKNOWN_TO_ITS_OWN_PIP.search(wheel.name) for wheel in wheels):
         return f"pip install 'pip>=20.3' && {command}"
     return command
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from torchkiln import api
-from torchkiln.cli.report import Row, Rows, Tables, listed, source_rows
+from torchkiln.cli.report import Row, Rows, Tables, listed, package_rows, source_rows
 from torchkiln.model.arch import spell
 from torchkiln.routes.base import Plan
 
@@ -18,6 +18,10 @@ def show(result: api.PlanResult, with_env: bool = False) -> Tables:
         own = [row for row in rows if row not in shared]
         env = _variables(target.env) if with_env else ()
         yield [("target", f"{target.name} on {target.platform}"), *own, *env]
+        for package in target.packages:
+            title = " ".join(filter(None, [package.name, package.version]))
+            env = _variables(package.env) if with_env else ()
+            yield [("package", title), *package_rows(package.details), *env]
     if not with_env and any(target.env for target in result.targets):
         yield [("env", "--show-env lists the build's variables")]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from torchkiln.catalog import gpus, releases
 from torchkiln.model.config import AUTO, LOCAL_GPU, Config
+from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.packages.torch.needs import chips_of, needs_of
 from torchkiln.plan.decide import Decided
@@ -29,7 +30,7 @@ def preflight(parts: Sequence[Decided], will_build: bool) -> list[Finding]:
 
 def _request_checks(part: Decided) -> Iterator[Finding]:
     config, facts = part.request.config, part.request.facts
-    yield from (_unknown_gpu(name) for name in config.build.gpus if not chips_of(name, facts))
+    yield from unknown_gpus(config, facts)
     if needs_of(config, facts).asked and not any(plan.target.has_cuda for plan in part.plans):
         yield error(
             "arch-without-cuda",
@@ -44,6 +45,10 @@ def _request_checks(part: Decided) -> Iterator[Finding]:
             "require Triton.",
             "Check the plan's Python, CUDA and architectures, or update torchkiln.",
         )
+
+
+def unknown_gpus(config: Config, facts: Facts) -> Iterator[Finding]:
+    return (_unknown_gpu(name) for name in config.build.gpus if not chips_of(name, facts))
 
 
 def _unknown_gpu(name: str) -> Finding:

@@ -25,6 +25,8 @@ class Candidate:
     has_build_tag: bool
     variant: str
     metadata: bytes
+    # The version of the torch that it was built for, if torchkiln did that.
+    torch: Version | None = None
 
 
 def read_candidate(path: Path) -> Candidate:
@@ -34,7 +36,11 @@ def read_candidate(path: Path) -> Candidate:
         raise FormatError(f"{path.name} is not named as a wheel must be")
     metadata = wheel.text(f"{wheel.dist_info}/METADATA").encode(errors="surrogateescape")
     variant, sha256 = wheel.target.variant, files.sha256(path)
-    return Candidate(path, sha256, name.name, name.version, bool(name.build), variant, metadata)
+    built_for = wheel.provenance.get("torch")
+    torch = Version(built_for["version"]) if built_for else None
+    return Candidate(
+        path, sha256, name.name, name.version, bool(name.build), variant, metadata, torch
+    )
 
 
 def reasons_to_refuse(wheel: Candidate, report: Path) -> list[Finding]:

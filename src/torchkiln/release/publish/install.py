@@ -1,9 +1,14 @@
 """The command lines that install a published wheel, also over another version."""
 
 import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
+from torchkiln.model.versions import exact_pin
+from torchkiln.packages.torch.package import TORCH
 from torchkiln.release.publish.candidates import Candidate
 
 
@@ -15,11 +20,26 @@ class Install:
     uv: str
 
 
-def install_lines(wheel: Candidate, out: Path) -> Install:
-    # == without a local part would take any label too.
-    pin = f"{wheel.project}{'==' if wheel.version.local else '==='}{wheel.version}"
+def install_lines(wheels: Sequence[Candidate], out: Path) -> list[Install]:
+    """A torch and its packages share one line, so that no other torch can get in."""
+    lines, in_a_set = [], list[Candidate]()
+    for wheel in sorted(wheels, key=lambda wheel: wheel.project != TORCH.name):
+        if wheel in in_a_set:
+            continue
+        versions = {TORCH.name: wheel.torch} if wheel.torch else {}
+        versions[wheel.project] = wheel.version
+        if wheel.project == TORCH.name:
+            own = [w for w in wheels if (w.torch, w.variant) == (wheel.version, wheel.variant)]
+            versions |= dict(sorted((each.project, each.version) for each in own))
+            in_a_set += own
+        lines.append(_install(wheel, versions, out))
+    return list(dict.fromkeys(lines))
+
+
+def _install(wheel: Candidate, versions: Mapping[str, Version], out: Path) -> Install:
+    pins = [exact_pin(project, version) for project, version in versions.items()]
     # An extra index, since its requirements still come from the user's own.
-    words = ["--extra-index-url", f"{(out / wheel.variant).as_uri()}/", pin]
+    words = ["--extra-index-url", f"{(out / wheel.variant).as_uri()}/", *pins]
     pip, uv = ["pip", "install"], ["uv", "pip", "install"]
     if wheel.has_build_tag:
         # What is installed may have the very same version, and would satisfy the pin.

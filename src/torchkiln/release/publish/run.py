@@ -36,7 +36,7 @@ def publish(folder: Path, report: Path, out: Path) -> tuple[list[Published], lis
         ]
         for project in sorted({wheel.path.parent for wheel in published}):
             events.report(*index.write_pages(project))
-    return published, list(dict.fromkeys(install_lines(wheel, out) for wheel in wheels))
+    return published, install_lines(wheels, out)
 
 
 def _candidates(folder: Path) -> tuple[list[Candidate], list[Finding]]:

@@ -30,7 +30,7 @@ def try_import(wheel: PackageWheel, tests: UserTests | None, workspace: Workspac
         python = pythons.create_environment(base, version, scratch / "env", workspace)
         results = {"import": _install_and_import(wheel, python, runner, scratch)}
         if tests and results["import"].status == "passed":
-            results |= user_tests.run(tests, wheel, python, runner)
+            results |= user_tests.run(tests, [wheel], python, runner)
         # A failure on a full disk says nothing of the wheel.
         files.require_space(scratch)
     not_run = CheckResult("skipped", f"{wheel.name} does not import")

@@ -102,12 +102,8 @@ def _differences(wheel: PackageWheel, other: PackageWheel) -> list[str]:
     own, theirs = set(wheel.requires), set(other.requires)
     found = [f"does not require {each}" for each in sorted(map(str, own - theirs))]
     found += [f"also requires {each}" for each in sorted(map(str, theirs - own))]
-    if _commit(wheel) != _commit(other):
+    if wheel.commit != other.commit:
         found.append("is of another commit")
     if wheel.provenance.get("patches", []) != other.provenance.get("patches", []):
         found.append("has other patches")
     return found
-
-
-def _commit(wheel: PackageWheel) -> str | None:
-    return wheel.provenance.get("commit") or wheel.stated("git_version")

@@ -14,9 +14,10 @@ from torchkiln.model.config import Config, Settings, TestConfig
 from torchkiln.model.results import Check, Finding, error
 from torchkiln.model.target import numbers
 from torchkiln.model.workspace import Workspace
-from torchkiln.packages.torch.wheel import TorchWheel
+from torchkiln.packages.torch.package import TORCH
 from torchkiln.packages.wheel import PackageWheel, reading_wheels
-from torchkiln.release.validate import auditwheel, contents, imports, release, reports
+from torchkiln.release.validate import auditwheel, contents, fit, release, reports
+from torchkiln.release.validate.trials import Trials, check_ids
 from torchkiln.release.validate.verdict import Verdict, passed_before, record
 from torchkiln.smoke import run as smoke
 from torchkiln.smoke.findings import failures
@@ -24,16 +25,23 @@ from torchkiln.smoke.results import CheckResult, as_checks
 from torchkiln.smoke.user_tests import UserTests
 from torchkiln.support import bounds, events, files
 from torchkiln.support.delivery import require_writable
-from torchkiln.support.errors import KilnError, Refusal, failure, refusal
+from torchkiln.support.errors import Refusal, failure, refusal
 
 _THIS_MACHINE = "local"
 # When any other check of the contents fails, inspect has an error that says why.
-_WITHOUT_FINDINGS = ("matrix", "siblings", "promises", "tags", "auditwheel")
+_WITHOUT_FINDINGS = (
+    "matrix",
+    "siblings",
+    "promises",
+    "tags",
+    "auditwheel",
+    "fits-torch",
+    "packages",
+)
 
 
 @dataclass(frozen=True)
-class _Candidate:
-    wheel: PackageWheel
+class _Candidate(fit.Read):
     sha256: str
     inspected: examine.Inspected
 
@@ -53,7 +61,7 @@ def validate(
         cards |= _asked_cards(settings, local)
     candidates = _read(paths, config, local)
     releases = release.releases([each.wheel for each in candidates], config.matrix)
-    verdicts = []
+    verdicts, trials = [], Trials(candidates, workspace)
     for candidate in candidates:
         own = next(each for each in releases if candidate.wheel in each.wheels)
         settings = config.of_target(candidate.wheel.target.name)
@@ -63,7 +71,7 @@ def validate(
             image=settings.test.image,
             tests=_user_tests(settings.test, report),
         )
-        verdict = _validate_wheel(candidate, own, settings, options, report, workspace)
+        verdict = _validate_wheel(candidate, own, settings, options, report, trials)
         if verdict.was_run_here or verdict.has_failed:
             record(verdict, report)
         events.report(*verdict.findings)
@@ -124,8 +132,9 @@ def _read(paths: Sequence[Path], config: Config, local: tuple[Arch, ...]) -> lis
             with reading_wheels():
                 wheel, sha256 = PackageWheel(path), files.sha256(path)
                 cards = list(_asked_cards(config.of_target(wheel.target.name), local))
-                inspected = examine.inspect(path, cards if wheel.target.has_cuda else [])
-                candidates.append(_Candidate(wheel, sha256, inspected))
+                uses_cards = wheel.target.has_cuda and not wheel.has_no_kernels
+                inspected = examine.inspect(path, cards if uses_cards else [])
+                candidates.append(_Candidate(wheel, inspected.inspection, sha256, inspected))
         except Refusal as problem:
             problems += [replace(f, evidence=(*f.evidence, str(path))) for f in problem.findings]
     if problems:
@@ -143,7 +152,7 @@ def _validate_wheel(
     config: Config,
     options: smoke.SmokeOptions,
     report: Path,
-    workspace: Workspace,
+    trials: Trials,
 ) -> Verdict:
     wheel, inspected = candidate.wheel, candidate.inspected
     results = {
@@ -152,14 +161,18 @@ def _validate_wheel(
         **contents.check_contents(
             inspected.inspection, inspected.findings, config, list(inspected.gpus)
         ),
-        "auditwheel": auditwheel.check(wheel, inspected.inspection, workspace),
+        "auditwheel": auditwheel.check(wheel, inspected.inspection, trials.workspace),
     }
+    if fit.needs_torch(wheel):
+        results["fits-torch"] = fit.check_fit(candidate, trials.folder)
+    if wheel.package is TORCH and config.packages:
+        results["packages"] = fit.check_packages(candidate, trials.folder, config.packages)
     checks = as_checks(results, wheel)
     unexplained = [each for each in checks if each.id in _WITHOUT_FINDINGS]
     findings = [*inspected.findings, *failures(unexplained)]
     can_run = wheel.runs_on(machine.this_platform())
     if can_run:
-        more_checks, more_findings = _smoke(wheel, options, workspace)
+        more_checks, more_findings = trials.run(candidate, options)
     else:
         more_checks, more_findings = _recorded_checks(candidate, options, report)
     if files.sha256(wheel.path) != candidate.sha256:
@@ -176,29 +189,12 @@ def _validate_wheel(
     )
 
 
-def _smoke(
-    wheel: PackageWheel, options: smoke.SmokeOptions, workspace: Workspace
-) -> tuple[list[Check], list[Finding]]:
-    try:
-        with reading_wheels():
-            if wheel.package.has_smoke_checks:
-                result = smoke.smoke(TorchWheel(wheel.path), options, workspace)
-            else:
-                result = imports.try_import(wheel, options.tests, workspace)
-            return list(result.checks), list(result.findings)
-    except KilnError as problem:
-        # The other wheels may still be fine.
-        failed = {"import": CheckResult("failed", f"it could not be tried: {problem}")}
-        return as_checks(failed, wheel), list(problem.findings)
-
-
 def _recorded_checks(
     candidate: _Candidate, options: smoke.SmokeOptions, report: Path
 ) -> tuple[list[Check], list[Finding]]:
     """A machine of the wheel's own platform may have left its verdict in the same folder."""
     wheel = candidate.wheel
-    check_ids = smoke.check_ids if wheel.package.has_smoke_checks else imports.check_ids
-    names = check_ids(options.tests)
+    names = check_ids(wheel, options.tests)
     before = {
         each.id: each for each in passed_before(report, candidate.sha256, options.require_gpu)
     }

@@ -21,7 +21,7 @@ from torchkiln.packages.torch.version import base_version
 from torchkiln.routes.base import CudaContents, Drawbacks, Fallback, Plan, Route, Tooling
 from torchkiln.routes.compile import reasons
 from torchkiln.routes.compile.builder_choice import choose_builder
-from torchkiln.routes.compile.checks.run import check_compile
+from torchkiln.routes.compile.checks.run import check_compile, check_tools
 from torchkiln.routes.compile.checks.tree import other_cudnn
 from torchkiln.routes.compile.recipe import choose_recipe
 
@@ -125,6 +125,9 @@ class CompileRoute(Route):
 
     def checks(self, config: Config, plan: Plan, will_build: bool) -> Iterator[Finding]:
         return check_compile(config, plan, self.recipe, will_build)
+
+    def tool_checks(self, config: Config, plan: Plan, will_build: bool) -> Iterator[Finding]:
+        return check_tools(config, plan, self.recipe, will_build)
 
     def try_patches(self, plan: Plan) -> tuple[Finding, ...]:
         if not plan.facts.patches:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from torchkiln.builders import pythons
 from torchkiln.catalog import cuda, releases
 from torchkiln.catalog.libraries import is_nvidia_package
 from torchkiln.model.fingerprint import fingerprint
@@ -17,20 +16,12 @@ from torchkiln.repack.library_folders import folders_at
 from torchkiln.repack.scan_cache import ScanCache
 from torchkiln.routes import provenance
 from torchkiln.routes.base import Plan
+from torchkiln.routes.parsing import require_parsing
 from torchkiln.routes.work import RepackInput
 from torchkiln.source.patches.overlay import patch_wheel
-from torchkiln.support import events, files, process
+from torchkiln.support import events, files
 from torchkiln.support.errors import refusal
 
-# Runs under the target's Python, which may be 2.7. It prints the files that do not parse.
-_PARSE = """
-import sys
-for name in sys.argv[1:]:
-    try:
-        compile(open(name, "rb").read(), name, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as problem:
-        print("%s: line %s: %s" % (name, getattr(problem, "lineno", 1), problem.args[0]))
-"""
 _UNPACKED_PER_PACKED = 1.8
 # A Python, and what torch requires.
 _OTHER_GIGABYTES = 0.2
@@ -55,7 +46,8 @@ class GraftWork:
         wheel = self._wheel = self._base_wheel()
         with files.scratch(self._facts.workspace.scratch) as scratch:
             self._overlay, findings = patch_wheel(wheel, self._facts.patches, scratch)
-            self._require_parsing(scratch / "files")
+            python, workspace = self._plan.target.python, self._facts.workspace
+            require_parsing(self._overlay, python, scratch / "files", workspace)
         events.report(*findings)
         return fingerprint(wheel.identity, [patch.key for patch in self._facts.patches])
 
@@ -119,21 +111,3 @@ class GraftWork:
         if free < disk:
             raise refusal("disk-too-small", needs, "Free some space, or move TORCHKILN_HOME.")
         events.report(info("download-size", needs))
-
-    def _require_parsing(self, folder: Path) -> None:
-        contents = {path: content for path, content in self._overlay.items() if content}
-        if not contents:
-            return
-        for path, content in contents.items():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(content)
-        version = self._plan.target.python
-        python = pythons.runner(version, self._facts.workspace)
-        outcome = process.run([python, "-E", "-S", "-Wignore", "-c", _PARSE, *contents], cwd=folder)
-        if outcome.tail or not outcome.ok:
-            raise refusal(
-                "patch-breaks-syntax",
-                f"With the patches, a file does not parse under Python {version}: {outcome.text}",
-                f"Change the patch so that it uses only what Python {version} has.",
-                outcome.tail,
-            )

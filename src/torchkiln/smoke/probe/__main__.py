@@ -14,9 +14,11 @@ from .common import NoGpu, Retry, Skip, details, mapped, spec
 
 def find(name):
     # Here, so that a torch that does not import fails a check.
-    from . import compiled, cpu, cpu_math, gpu, libraries
+    from . import compiled, cpu, cpu_math, gpu, libraries, packages
 
     functions = [vars(module) for module in (compiled, cpu, cpu_math, gpu, libraries)]
+    if "modules" in spec:
+        functions = [vars(packages)]
     name = "check_" + name.replace("-", "_")
     return next(each[name] for each in functions if name in each)
 

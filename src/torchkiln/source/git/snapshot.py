@@ -14,7 +14,7 @@ from torchkiln.support import events, files
 from torchkiln.support.errors import refusal
 
 NAME = "snapshots.git"
-_NO_SOURCE = re.compile(r"\.git|torch-.*\.whl|libtorch-.*\.zip")
+_NO_SOURCE = re.compile(r"\.git|torch-.*\.whl|.*\+(cpu|cu\d+)\..*\.whl|libtorch-.*\.zip")
 # What macOS packs beside a folder.
 _OF_MACOS = re.compile(r"__MACOSX|\.DS_Store|\._.*")
 

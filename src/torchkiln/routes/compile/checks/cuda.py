@@ -17,7 +17,7 @@ from torchkiln.routes.base import Plan
 
 def cuda_checks(config: Config, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
     version, cuda = plan.base_version, plan.target.cuda
-    yield from _architectures(config, plan, recipe)
+    yield from architectures(config, plan, recipe)
     yield from _size(recipe)
     if plan.packing.cuda_libs == "pip" and not cuda_catalog.nvidia_wheels(version, cuda):
         message = f"The catalog has no nvidia-* wheels for CUDA {cuda}."
@@ -32,7 +32,7 @@ def cuda_checks(config: Config, plan: Plan, recipe: Recipe) -> Iterator[Finding]
         )
 
 
-def _architectures(config: Config, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
+def architectures(config: Config, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
     cuda, local = plan.target.cuda, recipe.builder.local_toolkit
     known = cuda_catalog.toolkits().get(cuda)
     if local and local.codes:

@@ -15,14 +15,14 @@ from torchkiln.routes.base import Plan
 def machine_checks(plan: Plan, recipe: Recipe, will_build: bool) -> Iterator[Finding]:
     facts, is_foreign = plan.facts, plan.facts.is_foreign(plan.target)
     if is_foreign:
-        yield _cannot_compile(facts, plan.target, will_build)
+        yield cannot_compile(facts, plan.target, will_build)
     else:
         yield from _memory(plan, int(recipe.env["MAX_JOBS"]))
     if facts.machine.l4t:
         yield from _jetson_swap(facts, is_foreign)
 
 
-def _cannot_compile(facts: Facts, target: Target, will_build: bool) -> Finding:
+def cannot_compile(facts: Facts, target: Target, will_build: bool) -> Finding:
     message = f"A {facts.machine.platform} machine cannot compile for {target.platform}."
     fix = f"Run the build on {target.platform}. Only a graft can be made from here."
     if will_build:

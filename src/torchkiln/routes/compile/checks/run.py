@@ -8,9 +8,9 @@ from torchkiln.catalog import build as catalog
 from torchkiln.model.config import AUTO, Config
 from torchkiln.model.results import Finding, error, warning
 from torchkiln.routes.base import Plan
-from torchkiln.routes.compile.checks.cuda import cuda_checks
+from torchkiln.routes.compile.checks.cuda import architectures, cuda_checks
 from torchkiln.routes.compile.checks.env import env_checks
-from torchkiln.routes.compile.checks.machine import machine_checks
+from torchkiln.routes.compile.checks.machine import cannot_compile, machine_checks
 from torchkiln.routes.compile.checks.platform import platform_checks
 from torchkiln.routes.compile.checks.tree import tree_checks
 
@@ -32,6 +32,15 @@ def check_compile(
     yield from tree_checks(config, plan, recipe)
     yield from env_checks(config, plan.facts, target)
     yield from machine_checks(plan, recipe, will_build)
+    yield from _builder_checks(config, plan, recipe, will_build)
+
+
+def check_tools(config: Config, plan: Plan, recipe: Recipe, will_build: bool) -> Iterator[Finding]:
+    """Those that hold for anything that is compiled with this recipe, and not for torch alone."""
+    if plan.facts.is_foreign(plan.target):
+        yield cannot_compile(plan.facts, plan.target, will_build)
+    if plan.target.has_cuda:
+        yield from architectures(config, plan, recipe)
     yield from _builder_checks(config, plan, recipe, will_build)
 
 

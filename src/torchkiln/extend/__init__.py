@@ -1,0 +1,1 @@
+"""torchvision, torchaudio and other extensions, for a torch that is planned or that exists."""

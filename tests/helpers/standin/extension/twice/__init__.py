@@ -1,0 +1,1 @@
+from twice._C import device  # noqa: F401
