@@ -31,6 +31,12 @@ def test_many_small_steps_do_not_promise_an_early_end():
     assert left > sum(slower.values()) / 2
 
 
+def test_a_few_slow_small_steps_do_not_promise_days():
+    weights = weigh(SMALL + LARGE, [])
+    seconds = weights | dict.fromkeys(SMALL[:10], 6)
+    assert all(said is None or said < 5 * left + 1 for said, left in forecasts(weights, seconds))
+
+
 def test_an_earlier_log_tells_what_the_kinds_do_not(tmp_path):
     seconds = {step: 1 if number < 80 else 60 for number, step in enumerate(LARGE)}
     twice_as_fast = log(tmp_path / "a", {step: each / 2 for step, each in seconds.items()})

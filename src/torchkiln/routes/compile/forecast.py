@@ -13,6 +13,8 @@ _LEAST_TELLING_SECONDS = 0.3
 # change. The longer a build runs, the further back it looks.
 _LEAST_MEMORY_SECONDS = 120
 _FIRST_FORECAST_SECONDS = 10
+# Of all weight. A build begins with tiny steps, whose pace says little of the rest.
+_FIRST_FORECAST_SHARE = 0.03
 
 
 def weigh(steps: Collection[str], logs: Iterable[Path]) -> dict[str, float]:
@@ -38,6 +40,7 @@ class Forecast:
     def __init__(self, weights: Mapping[str, float], now: float) -> None:
         self._pending = dict(weights)
         self._weight_left = sum(weights.values())
+        self._first_forecast_at = (1 - _FIRST_FORECAST_SHARE) * self._weight_left
         self._started = self._last = now
         self._recent_seconds = self._recent_weight = 0.0
 
@@ -52,6 +55,6 @@ class Forecast:
         self._recent_seconds = self._recent_seconds * fading + interval
         self._recent_weight = self._recent_weight * fading + weight
         self._weight_left -= weight
-        if elapsed < _FIRST_FORECAST_SECONDS:
+        if elapsed < _FIRST_FORECAST_SECONDS or self._weight_left > self._first_forecast_at:
             return None
         return max(0, self._weight_left) * self._recent_seconds / self._recent_weight
