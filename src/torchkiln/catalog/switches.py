@@ -1,6 +1,15 @@
 """The variables that PyTorch's build reads, and those that it is wrongly believed to."""
 
+from dataclasses import dataclass
+
 from torchkiln.catalog.rows import load
+
+
+@dataclass(frozen=True)
+class Broken:
+    off: list[str]
+    folder: str
+    why: str
 
 
 def known() -> frozenset[str]:
@@ -17,3 +26,8 @@ def misused() -> dict[str, tuple[str, str]]:
 
 def features() -> dict[str, str]:
     return dict(load("switches")["features"])
+
+
+def broken(release: str | None) -> list[Broken]:
+    rows = [row for row in load("switches")["broken"] if release in row["releases"]]
+    return [Broken(row["off"], row["folder"], row["why"]) for row in rows]

@@ -251,6 +251,16 @@ def test_a_misspelt_switch(plan, variable, meant):
     assert meant in plan("--env", variable).refused("env-misspelt")
 
 
+def test_switches_that_a_release_does_not_compile_with(plan, tmp_path):
+    names = "BUILD_CAFFE2 USE_NNPACK USE_QNNPACK USE_PYTORCH_QNNPACK USE_XNNPACK"
+    off = [f"--env={name}=0" for name in names.split()]
+    assert "thread pool" in plan(*CPU, *off, commit="v1.7.1").refused("env-contradiction")
+    assert plan(*CPU, *off[:-1], commit="v1.7.1").ok
+    assert plan(*CPU, *off, commit="v1.8.0").ok
+    write(tmp_path, {"a.patch": "--- /dev/null\n+++ b/caffe2/utils/a.h\n@@ -0,0 +1 @@\n+//\n"})
+    assert plan(*CPU, *off, "--patch=a.patch", commit="v1.7.1").ok
+
+
 def test_variables_that_are_right(plan, tmp_path):
     write(
         tmp_path, {"a.patch": "--- /dev/null\n+++ b/a.cmake\n@@ -0,0 +1 @@\n+option(USE_NCCLX)\n"}

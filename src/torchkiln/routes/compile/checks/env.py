@@ -30,6 +30,7 @@ def env_checks(config: Config, facts: Facts, target: Target) -> Iterator[Finding
         if is_on(env.get(name, "0")):
             message = f"torchkiln makes CUDA and CPU wheels only, and {name} asks for another kind."
             yield error("not-supported", message, f"Leave {name} out.")
+    yield from _broken_combinations(config, facts)
     for name, value in env.items():
         if name in switches.features() and not is_on(value) and value.upper() not in _OFF:
             message = f"{name}={value} is neither on nor off."
@@ -46,6 +47,20 @@ def env_checks(config: Config, facts: Facts, target: Target) -> Iterator[Finding
             yield warning("env-unknown", f"{name} {does}.", fix)
         elif name.upper().partition("_")[0] in _PREFIXES:
             yield from _switch(facts, name, value)
+
+
+def _broken_combinations(config: Config, facts: Facts) -> Iterator[Finding]:
+    release = facts.source.release
+    patched = [path for patch in facts.patches for path in patch.paths]
+    for each in switches.broken(release):
+        are_off = not any(is_on(config.build.env.get(name, "1")) for name in each.off)
+        if are_off and not any(path.startswith(each.folder) for path in patched):
+            yield error(
+                "env-contradiction",
+                f"PyTorch {release} does not compile with {', '.join(each.off)} all off: "
+                f"{each.why}.",
+                f"Leave one of them on, or fix {each.folder} with a patch.",
+            )
 
 
 def _switch(facts: Facts, name: str, value: str) -> Iterator[Finding]:
