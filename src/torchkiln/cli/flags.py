@@ -34,8 +34,10 @@ FLAGS = {
     "builder": Flag("NAME", "auto, docker, conda or host."),
     "image": Flag("NAME", "A base image for the docker builder."),
     "cuda-home": Flag("DIR", "The folder of a CUDA toolkit: on this machine, or in the image."),
-    "route": Flag("NAME", "auto, compile or graft."),
-    "base-wheel": Flag("FILE", "The official wheel to graft onto, instead of a download."),
+    "route": Flag("NAME", "auto, compile, graft or splice."),
+    "base-wheel": Flag(
+        "FILE", "The official wheel to graft or splice onto, instead of a download."
+    ),
     "cuda-libs": Flag("HOW", "bundle (the default), pip, system or static."),
     "label": Flag("TEXT", "The end of the version: acme.1 gives 2.0.0+cu117.acme.1."),
     "wheel-version": Flag("VERSION", "The whole version, such as 2.0.0+cu117."),

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from re import fullmatch
 
+from packaging.version import Version
+
 from torchkiln.builders import machine
 from torchkiln.catalog import releases
 from torchkiln.model.config import Config
@@ -13,8 +15,9 @@ from torchkiln.model.results import Finding, warning
 from torchkiln.model.workspace import Workspace
 from torchkiln.packages.torch.wheel import TorchWheel
 from torchkiln.packages.wheel import reading_wheels
+from torchkiln.routes.table import ROUTES
 from torchkiln.source import tree
-from torchkiln.source.git import carried, origin
+from torchkiln.source.git import carried, origin, snapshot
 from torchkiln.source.git.mirror import HEAD, Mirror
 from torchkiln.source.git.repository import Repository
 from torchkiln.source.patches.pick_lookup import Change, look_up
@@ -43,6 +46,9 @@ def resolve(config: Config, workspace: Workspace, must_clone: bool) -> Facts:
     base_wheel = _base_wheel(config.build.base_wheel)
     patches = _patches(config, workspace, releases.top_level())
     source = _from_catalog(config, release) if release else _from_clone(config, workspace)
+    route = ROUTES.get(config.build.route)
+    if route and route.checks_release and snapshot.holds(source.mirror):
+        source = _taken_for_release(config, source, base_wheel)
     if source.mirror and patches:
         top_level = tree.top_level(Repository(source.mirror), source.commit)
         patches = _patches(config, workspace, top_level)
@@ -66,6 +72,12 @@ def for_settings(config: Config, facts: Facts) -> Facts:
     """For a part of the matrix whose [build] is its own."""
     found = machine.survey(config.build.cuda_home, config.build.env)
     return replace(facts, base_wheel=_base_wheel(config.build.base_wheel), machine=found)
+
+
+def _taken_for_release(config: Config, source: Source, base_wheel: BaseWheel | None) -> Source:
+    """Its version.txt says 1.13.0a0 also where the release is 1.13.1."""
+    stated = base_wheel.version if base_wheel else config.wheel.version or source.tree.version
+    return replace(source, release=Version(stated).base_version, is_taken_for_release=True)
 
 
 def _from_catalog(config: Config, release: str) -> Source:

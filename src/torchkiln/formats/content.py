@@ -103,6 +103,37 @@ def edited(chunks: Iterable[bytes], start: int, edits: Sequence[Edit]) -> Iterat
         yield bytes(buffer) if touching else chunk
 
 
+@dataclass(frozen=True)
+class Edited:
+    """A content as it is after some edits, with no copy of it."""
+
+    original: Content
+    edits: Sequence[Edit]
+
+    @property
+    def size(self) -> int:
+        return max([self.original.size, *(edit.offset + len(edit.data) for edit in self.edits)])
+
+    def head(self) -> bytes:
+        with self.reader() as read:
+            return read(0, HEAD_SIZE)
+
+    def chunks(self) -> Iterator[bytes]:
+        return edited(self.original.chunks(), 0, self.edits)
+
+    @contextmanager
+    def reader(self) -> Iterator[ReadAt]:
+        end = self.size
+        with self.original.reader() as read_original:
+
+            def read(offset: int, size: int) -> bytes:
+                size = max(0, min(size, end - offset))
+                padded = read_original(offset, size).ljust(size, b"\0")
+                return next(edited([padded], offset, self.edits))
+
+            yield read
+
+
 class TextSearch:
     """Looks for texts in a stream, also across the ends of its chunks."""
 

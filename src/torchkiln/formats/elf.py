@@ -10,7 +10,7 @@ from torchkiln.formats.content import FormatError, ReadAt, exactly
 MAGIC = b"\x7fELF"
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_GNU_STACK = 1, 2, 3, 4, 6, 0x6474E551
 DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 10, 14, 15, 29
-DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFE, 0x6FFFFFFF
+DT_VERDEFNUM, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 PF_X, PF_W, PF_R = 1, 2, 4
 SMALLEST_PAGE = 4096
 
@@ -18,8 +18,8 @@ HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")
 SECTION = struct.Struct("<IIQQQQIIQQ")
 DYNAMIC = struct.Struct("<qQ")
-_VERSION_FILE = struct.Struct("<HHIII")
-_VERSION_NAME = struct.Struct("<IHHII")
+VERSION_FILE = struct.Struct("<HHIII")
+VERSION_NAME = struct.Struct("<IHHII")
 # A note's sizes of name and contents, its kind, and its name.
 _BUILD_ID = re.compile(rb"\x04\0\0\0(.)\0\0\0\x03\0\0\0GNU\0", re.DOTALL)
 _CPUS = {3: "i686", 21: "ppc64", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv"}
@@ -237,10 +237,10 @@ def _version_needs(
         return needs
     at = _offset_of(segments, values[DT_VERNEED])
     for _ in range(values.get(DT_VERNEEDNUM, 0)):
-        _, count, library, first, following = _VERSION_FILE.unpack(exactly(read, at, 16))
+        _, count, library, first, following = VERSION_FILE.unpack(exactly(read, at, 16))
         name_at = at + first
         for _ in range(count):
-            *_, name, step = _VERSION_NAME.unpack(exactly(read, name_at, 16))
+            *_, name, step = VERSION_NAME.unpack(exactly(read, name_at, 16))
             needs.setdefault(library, []).append(name)
             name_at += step
         if not following:

@@ -115,9 +115,9 @@ class BuildConfig(Section):
     cuda_home: FilePath | None = None
     """A CUDA toolkit's folder. Default: searched for."""
     route: Annotated[Text, Keyword, Choice] = AUTO
-    """`auto`, `compile`, or `graft`: patch the official binaries."""
+    """`auto`, `compile`, or onto the official binaries: `graft` Python, or `splice` C++ too."""
     base_wheel: FilePath | None = None
-    """The official wheel to graft onto. Default: downloaded."""
+    """The official wheel to graft or splice onto. Default: downloaded."""
 
 
 class WheelConfig(Section):

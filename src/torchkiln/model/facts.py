@@ -61,6 +61,8 @@ class Source:
     official: bool
     # None until the source has been cloned: a release in the catalog is planned without.
     mirror: Path | None
+    # An archive or a folder has no tags. Its `release` is then a claim, for the route to check.
+    is_taken_for_release: bool = False
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,7 @@ class _Provenance(BaseModel):
     torch: _Torch | None = None
     from_torch: list[str] = []
     arch: list[Annotated[str, AfterValidator(Arch.parse)]] = []
+    spliced: dict[str, dict[str, Any]] = {}
 
 
 @contextmanager

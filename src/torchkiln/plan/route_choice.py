@@ -13,7 +13,7 @@ def choose_route(config: Config, facts: Facts, target: Target) -> tuple[type[Rou
     asked = config.build.route
     reason = f"a {asked} was asked for"
     for route in earlier:
-        if asked in (AUTO, route.name):
+        if asked == route.name or (asked == AUTO and route.is_automatic):
             if not (obstacle := route.obstacle(config, facts, target)):
                 return route, route.default_reason
             reason = obstacle

@@ -3,9 +3,9 @@
 import posixpath
 import shlex
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
@@ -45,6 +45,8 @@ class Search:
     scan_cache: ScanCache | None = None
     # The torch that a package is for. Nothing that it brings along is bundled.
     torch: TorchWheel | None = None
+    # What takes the place of some of the wheel's own libraries.
+    instead: Mapping[str, Content] = field(default_factory=dict)
 
 
 def find_closure(
@@ -101,6 +103,9 @@ class _Resolver:
             else:
                 self._add_cached(member, known)
         of_wheel = dict(self._binaries)
+        for path, content in self._search.instead.items():
+            parsed = self._pool.submit(self._parse, content, path, lambda _: None)
+            self._binaries[path] = Binary(path, content, parsed)
         self._queue.extend(sorted(self._binaries.values(), key=lambda root: root.content.size))
         done = 0
         while self._queue:

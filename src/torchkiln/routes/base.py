@@ -70,6 +70,10 @@ class Route(ABC):
     needs_builder: ClassVar[bool]
     # Whether a refusal from its work still exits 2. After a long compile it does not.
     may_refuse_late: ClassVar[bool]
+    # Whether `auto` may take it.
+    is_automatic: ClassVar[bool] = True
+    # Whether it checks for itself that an archive or a folder holds a release.
+    checks_release: ClassVar[bool] = False
     # The plan's reason, if no other route was passed over for it.
     default_reason: ClassVar[str] = "the first choice"
     # For the summary of a finished wheel.
@@ -85,6 +89,11 @@ class Route(ABC):
     @abstractmethod
     def obstacle(cls, config: Config, facts: Facts, target: Target) -> str | None:
         """Why it cannot serve the target."""
+
+    @classmethod
+    def offer(cls, config: Config, facts: Facts, target: Target) -> Finding | None:
+        """What it says to one who gets another route without having asked for that."""
+        return None
 
     @classmethod
     def drawbacks(cls, config: Config, facts: Facts, target: Target) -> Drawbacks:

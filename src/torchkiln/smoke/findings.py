@@ -30,6 +30,8 @@ _FIXES = {
     "and without options such as -ffast-math. Or a patch has changed these kernels.",
     "cpu-without-avx": "Look for -march or -mavx in your patches, the compiler's defaults and the "
     "bundled libraries. If every machine has AVX, say so: --env CXXFLAGS=-mavx.",
+    "splice": "Look for another copy of that library in LD_LIBRARY_PATH or LD_PRELOAD. If there is "
+    "none, build with --route compile.",
     "commit": "Build from a git checkout, or with torchkiln, which records the commit.",
     "clean-room": "See why `import` failed. `image` under [test] names another system.",
     "auditwheel": "Build on an older system, or without the symbols that it names.",

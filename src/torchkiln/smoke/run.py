@@ -112,10 +112,15 @@ def smoke(wheel: TorchWheel, options: SmokeOptions, workspace: Workspace) -> Smo
         # Asked before the environment is removed. Such results say nothing of the wheel.
         files.require_space(scratch)
     not_run = CheckResult("skipped", "torch does not import")
-    names = check_ids(options.tests)
+    names = (*check_ids(options.tests), *_own_checks(wheel))
     checks = as_checks({name: results.get(name, not_run) for name in names}, wheel)
     found = (*finder.findings, *findings.failures(checks), *findings.warnings(results))
     return SmokeResult(tuple(checks), found)
+
+
+def _own_checks(wheel: TorchWheel) -> list[str]:
+    """Those that other wheels do not list."""
+    return ["splice"] if wheel.provenance.get("spliced") else []
 
 
 def _visible_gpus(options: SmokeOptions) -> tuple[Arch, ...]:
@@ -144,6 +149,10 @@ def _spec(
         "nvidia": list(filter(libraries.is_nvidia, installed.needed)),
         "openmp": list(filter(libraries.is_openmp, installed.needed)),
         "lazy": [str(installed.site / p) for p in installed.own if libraries.is_lazy(Path(p).name)],
+        "spliced": {
+            str(installed.site / path): record
+            for path, record in wheel.provenance.get("spliced", {}).items()
+        },
         "cxx_standard": f"-std=c++{build.cxx_standard(wheel.version.public)}",
     }
 
@@ -194,6 +203,7 @@ def _run_checks(
     main = probing.Probe(runners.main, [str(python)], folder)
     with_tools = replace(main, runner=runners.with_tools)
     inside = [name for name in _PROBED if _runner_for(name, runners) is runners.main]
+    inside += _own_checks(wheel)
     release = wheel.provenance.get("compiled_as") or wheel.version.public
 
     place = f"in {runners.description}" if runners.is_container else "on this machine"

@@ -90,7 +90,7 @@ def _obstacle(wheel: TorchWheel) -> str | None:
     if not wheel.target.platform == machine.this_platform() == "linux-x86_64":
         return "it is run only on linux-x86_64, for wheels of that platform"
     if wheel.keeps_official_binaries:
-        return "a graft keeps the official binaries"
+        return f"a {wheel.provenance.get('route')} keeps the official binaries"
     return None
 
 

@@ -38,13 +38,15 @@ class Part:
 
 PARTS = (
     Part("temporary", ("scratch", "checkouts"), "nothing", "always"),
-    Part("repacked", ("stages/wheels", "stages/libraries"), "a repack", "always"),
+    Part(
+        "repacked", ("stages/wheels", "stages/libraries", "stages/unpacked"), "a repack", "always"
+    ),
     Part(
         "installed", ("stages/installed",), "installing torch, to build or try a package", "always"
     ),
     Part("trees", ("trees",), "the compiles"),
     Part("raw", ("stages/raw",), "packing each wheel; its compile too, if its tree is gone"),
-    Part("ccache", ("cache/ccache",), "the speed of each new tree's compile"),
+    Part("ccache", ("cache/ccache", "stages/objects"), "the speed of each new tree's compile"),
     Part("sources", ("mirrors", "assembly.git"), "the clones"),
     Part("downloads", ("downloads", "cache/conda"), "the downloads"),
     Part(

@@ -73,6 +73,10 @@ def _plan_checks(config: Config, plan: Plan, will_build: bool) -> Iterator[Findi
     if target.system != "linux":
         yield from linux_only_settings(config, plan)
     yield from plan.route.checks(config, plan, will_build)
+    if asked == AUTO:
+        yield from filter(
+            None, (each.offer(config, plan.facts, target) for each in ROUTES.values())
+        )
     if target.has_cuda:
         yield from GpuChecks(config, plan).run()
     if lost := lost_pins(plan.version, plan.facts, target):

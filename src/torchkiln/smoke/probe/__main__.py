@@ -14,9 +14,9 @@ from .common import NoGpu, Retry, Skip, details, mapped, spec
 
 def find(name):
     # Here, so that a torch that does not import fails a check.
-    from . import compiled, cpu, cpu_math, gpu, libraries, packages
+    from . import compiled, cpu, cpu_math, gpu, libraries, packages, splice
 
-    functions = [vars(module) for module in (compiled, cpu, cpu_math, gpu, libraries)]
+    functions = [vars(module) for module in (compiled, cpu, cpu_math, gpu, libraries, splice)]
     if "modules" in spec:
         functions = [vars(packages)]
     name = "check_" + name.replace("-", "_")

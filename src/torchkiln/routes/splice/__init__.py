@@ -1,0 +1,1 @@
+"""Only the C++ that the patches change is compiled, and joined to the official binaries."""

@@ -1,0 +1,5 @@
+#pragma once
+
+namespace at {
+inline int rounded(int x) { return x / 2 * 2; }
+}

@@ -1,0 +1,5 @@
+#pragma once
+
+namespace at {
+inline int arity() { return 2; }
+}

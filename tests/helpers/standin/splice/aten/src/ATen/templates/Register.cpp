@@ -1,0 +1,3 @@
+#include <ATen/Schema.h>
+
+int generated() { return at::arity() + ${count}; }

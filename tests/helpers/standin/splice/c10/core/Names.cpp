@@ -1,0 +1,4 @@
+namespace c10 {
+// A name that only the new C++ ABI gives, without the time that <string> takes to compile.
+[[gnu::abi_tag("cxx11"), gnu::visibility("default")]] void name() {}
+}

@@ -1,0 +1,1 @@
+target_compile_definitions(torch_cpu PRIVATE USE_EXTRA)

@@ -1,0 +1,1 @@
+#define STUB 1
