@@ -38,6 +38,10 @@ def most_files() -> int:
     return int(load("splice")["most-files"])
 
 
+def sleef() -> str:
+    return str(load("splice")["sleef"])
+
+
 def include_folders() -> list[str]:
     return list(load("splice")["include-folders"])
 

@@ -1,6 +1,5 @@
 """A compiler like the official build's, and its runs."""
 
-import json
 import os
 import re
 import shlex
@@ -14,21 +13,20 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TypeVar
 
-from torchkiln.builders import conda_forge
 from torchkiln.catalog import build, conda, splice
 from torchkiln.model.facts import Facts
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.target import Target, numbers
-from torchkiln.routes.splice import headers
+from torchkiln.routes.splice import downloads
 from torchkiln.routes.splice.affected import Unit
-from torchkiln.routes.splice.refusals import COMPILE_INSTEAD, unsafe
+from torchkiln.routes.splice.refusals import unsafe
 from torchkiln.routes.splice.trees import SOURCE
 from torchkiln.routes.splice.unpacked import HEADERS, Unpacked, gcc_version
 from torchkiln.support import events, files, process, store
-from torchkiln.support.errors import refusal
 
 _T = TypeVar("_T")
 _WHEEL, _PYTHON, _CUDA = "kiln-wheel", "kiln-python", "kiln-cuda"
+_SLEEF = "kiln-sleef"
 _SEPARATE = ["-ffunction-sections", "-fdata-sections"]
 _LISTED = re.compile(r" *([0-9a-f]+):\t")
 _FUNCTION = re.compile(rb"^\t\.type\t(\S+), @function$", re.MULTILINE)
@@ -79,7 +77,7 @@ class Compiler:
         if not any(runs):
             return [[] for _ in runs]
         (folder / "code").write_bytes(b"".join(runs))
-        options = ["-Dz", "--no-show-raw-insn", "-bbinary", "-mi386:x86-64", folder / "code"]
+        options = ["-Dz", "--no-show-raw-insn", "-bbinary", "-mi386:x86-64", str(folder / "code")]
         listed = filter(None, map(_LISTED.match, self._tool("objdump", options)))
         starts = [int(found[1], 16) for found in listed]
         return [
@@ -102,24 +100,7 @@ def compiler_for(official: Unpacked, facts: Facts, target: Target) -> Compiler:
         f"gxx_impl_{platform.subdir} {version[0]}.{version[1]}.*",
         f"sysroot_{platform.subdir} {glibc}.*",
     ]
-    prefix = facts.workspace.toolchain(fingerprint(specs))
-
-    def install() -> store.Stored:
-        events.step("splice", f"installing {', '.join(specs)} from conda-forge")
-        try:
-            packages = conda_forge.install(specs, prefix, facts.workspace, glibc=glibc)
-        except conda_forge.Unavailable as problem:
-            raise refusal(
-                "splice-impossible",
-                f"The official libraries were compiled by gcc {official.compiler}, and that "
-                "version could not be installed from conda-forge.",
-                f"Check the network. {conda_forge.MIRROR_HINT} {COMPILE_INSTEAD}",
-                problem.lines,
-            ) from None
-        (prefix / "packages.json").write_text(json.dumps(packages, indent=1, sort_keys=True))
-        return store.Stored(prefix / "packages.json")
-
-    store.once(prefix, install)
+    prefix = downloads.from_conda_forge(specs, facts.workspace, glibc)
     return _compiler(prefix / "bin" / f"{platform.triplet}-g++")
 
 
@@ -154,10 +135,13 @@ class Compiles:
     def lay_out(self, folder: Path, units: Sequence[Unit]) -> None:
         """All paths are relative to the folder, so that none of this machine's gets in."""
         (folder / _WHEEL).symlink_to(self._official.folder / HEADERS)
+        if self._official.lacks_sleef_header and any(unit.needs_newer_cpu for unit in units):
+            sleef = downloads.from_conda_forge([splice.sleef()], self._workspace)
+            (folder / _SLEEF).symlink_to(sleef / "include")
         if any(splice.uses_python(unit.library) for unit in units):
             wheel = self._official.wheel
-            (folder / _PYTHON).symlink_to(headers.of_python(wheel, self._workspace))
-            headers.write_those_of_cuda(wheel, self._workspace, folder / _CUDA)
+            (folder / _PYTHON).symlink_to(downloads.python_headers(wheel, self._workspace))
+            downloads.write_cuda_headers(wheel, self._workspace, folder / _CUDA)
 
     def flags(self, unit: Unit) -> list[str]:
         wheel = self._official.wheel
@@ -167,7 +151,7 @@ class Compiles:
 
     def _reading(self, unit: Unit) -> list[str]:
         folders = [f"{SOURCE}/{name}".removesuffix("/.") for name in splice.include_folders()]
-        folders.append(_WHEEL)
+        folders += [_WHEEL, _SLEEF]
         if splice.uses_python(unit.library):
             folders += [_PYTHON, _CUDA]
         return [*self.flags(unit), *(f"-I{each}" for each in folders), f"{SOURCE}/{unit.path}"]

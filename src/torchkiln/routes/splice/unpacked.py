@@ -71,6 +71,11 @@ class Unpacked:
         return max(known, key=gcc_version)
 
     @property
+    def lacks_sleef_header(self) -> bool:
+        is_shipped = f"{HEADERS}/sleef.h" in self.wheel.members
+        return not is_shipped and self.libraries[_MAIN].has_in_a_name("Sleef_")
+
+    @property
     def newest_glibc(self) -> tuple[int, ...]:
         """Of those that its symbols need."""
         needed = set[str]().union(*self.libraries[_MAIN].elf.versions.values())
