@@ -10,7 +10,6 @@ from torchkiln.model.results import Finding, info
 from torchkiln.model.target import Target
 from torchkiln.routes.base import Plan
 from torchkiln.routes.official_route import OfficialRoute
-from torchkiln.support.errors import refusal
 
 if TYPE_CHECKING:
     from torchkiln.routes.work import Supplies, Work
@@ -76,7 +75,7 @@ class SpliceRoute(OfficialRoute):
         return [self.name, super().contents]
 
     def try_patches(self, plan: Plan) -> tuple[Finding, ...]:
-        from torchkiln.routes.splice.trees import misfits
+        from torchkiln.routes.splice.early import misfits
 
         return misfits(plan.facts)
 
@@ -86,6 +85,6 @@ class SpliceRoute(OfficialRoute):
         return SpliceWork(plan, self.jobs, will_smoke)
 
     def supplies(self, plan: Plan, folder: "Folder") -> "Supplies":
-        message = "A splice cannot be fetched for, or made on, an offline machine."
-        fix = "Splice on a machine with a network and carry the wheel, or use --route compile."
-        raise refusal(self.refusal_id, message, fix)
+        from torchkiln.routes.splice.early import not_offline
+
+        raise not_offline()

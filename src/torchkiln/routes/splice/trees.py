@@ -9,11 +9,10 @@ from pathlib import Path
 
 from torchkiln.catalog import graft, splice
 from torchkiln.model.facts import Facts
-from torchkiln.model.results import Finding
 from torchkiln.routes.splice import lines
 from torchkiln.routes.splice.refusals import not_the_release, unsafe
 from torchkiln.routes.splice.unpacked import HEADERS, Unpacked
-from torchkiln.source import assemble
+from torchkiln.source.assemble import tree_to_edit
 from torchkiln.source.git.repository import Repository
 
 # The compiler sees each tree under this name, in a folder of its own.
@@ -37,8 +36,8 @@ class Trees:
         # Of the submodules, only those whose headers PyTorch's own files include. An archive
         # has them already, or cannot get them.
         wanted = [] if facts.source.is_taken_for_release else [*splice.include_folders(), *touched]
-        self._old = assemble.tree_to_edit(git, replace(facts, patches=()), (), wanted)
-        new = assemble.tree_to_edit(git, facts, (), wanted)
+        self._old = tree_to_edit(git, replace(facts, patches=()), (), wanted)
+        new = tree_to_edit(git, facts, (), wanted)
         fields = git.names("diff-tree", "-r", "-z", "--name-only", self._old, new)
         self.changes = [
             self._change(path, new)
@@ -124,11 +123,6 @@ class Trees:
                     names.append(name)
             found |= dict.fromkeys(names, change.after.encode("latin-1"))
         return found
-
-
-def misfits(facts: Facts) -> tuple[Finding, ...]:
-    """What does not fit, if the source is at hand: a plan downloads nothing."""
-    return tuple(each for each in assemble.misfits(facts, (), {}) if each.severity == "error")
 
 
 def is_build_file(path: str) -> bool:
