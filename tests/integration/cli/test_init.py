@@ -19,6 +19,7 @@ SHIPPED = (
     "examples",
     "pyproject.toml",
     "README.md",
+    "LICENSE",
     "tasks.py",
     "noxfile.py",
 )
