@@ -54,6 +54,14 @@ def lint(session: nox.Session) -> None:
 
 
 @nox.session(python=False, default=False)
+def docs(session: nox.Session) -> None:
+    """Build the manual into build/site. A link that leads nowhere fails it."""
+    strict = ["--fail-on-warning", "--nitpicky", "--fresh-env", "--quiet"]
+    folders = ["--doctree-dir=build/doctrees", "docs", "build/site"]
+    session.run(sys.executable, "-m", "sphinx", *strict, *folders)
+
+
+@nox.session(python=False, default=False)
 def types(session: nox.Session) -> None:
     """Check the source's types."""
     session.run(sys.executable, "-m", "mypy")

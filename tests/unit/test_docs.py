@@ -44,7 +44,8 @@ def test_every_entry_is_used_and_whole():
         assert entry.means.strip() and entry.fix.strip(), entry.id
 
 
-def test_the_generated_pages_are_current():
+def test_the_generated_pages_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(PROJECT / "docs")
     wanted = runpy.run_path(str(PROJECT / "docs" / "generate.py"))["pages"]()
     paths = {*wanted, *(PROJECT / "docs" / "findings").iterdir()}
     stale = [p.name for p in paths if not p.exists() or wanted.get(p) != p.read_text("utf-8")]
