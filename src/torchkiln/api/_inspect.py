@@ -64,6 +64,8 @@ class DiffResult(Result):
     against: Path
     differences: tuple[Difference, ...]
     details: Inspection = field(repr=False, compare=False)
+    # With `lines`: a unified diff of the Python files.
+    lines: tuple[str, ...] = ()
 
 
 @task
@@ -107,11 +109,16 @@ def _patches(provenance: Mapping[str, Any]) -> Iterator[WheelPatch]:
 
 @task
 def diff(
-    *, wheel: PathLike, against: PathLike = _OFFICIAL, progress: Listener | None = None
+    *,
+    wheel: PathLike,
+    against: PathLike = _OFFICIAL,
+    lines: bool = False,
+    progress: Listener | None = None,
 ) -> DiffResult:
     """Compares a wheel with another, or with the official one."""
     other = None if against == _OFFICIAL else wheel_path(against)
     with using_workspace("diff") as workspace:
         comparison = examine.diff(wheel_path(wheel), other, workspace)
-    result = DiffResult(comparison.against.path, comparison.differences, comparison.wheel)
+        changed = examine.lines_of(comparison) if lines else ()
+    result = DiffResult(comparison.against.path, comparison.differences, comparison.wheel, changed)
     return fail_on_errors(result, comparison.findings)

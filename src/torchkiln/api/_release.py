@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchkiln.api._arguments import PathLike, as_flags, path, using_workspace
-from torchkiln.api._task import Result, Stopped, task
+from torchkiln.api._task import Result, Stopped, fail_on_errors, task
 from torchkiln.config.load import load_config
 from torchkiln.model.results import Check
 from torchkiln.release.publish import run as publishing
@@ -32,7 +32,7 @@ class ValidatedWheel:
 class ValidateResult(Result):
     checks: tuple[Check, ...]
     wheels: tuple[ValidatedWheel, ...]
-    # The report's page.
+    # The report's page, or with `tests_only` the folder of the tests' logs.
     details: Path = field(repr=False, compare=False)
 
 
@@ -51,6 +51,7 @@ def validate(
     config: PathLike | None = None,
     require_gpu: bool = False,
     report: PathLike | None = None,
+    tests_only: bool = False,
     offline: PathLike | None = None,
     progress: Listener | None = None,
 ) -> ValidateResult:
@@ -58,6 +59,9 @@ def validate(
     reports = _report_folder(wheels, report)
     with using_workspace("validate", offline) as workspace:
         asked = load_config(as_flags({"config": config}), Path.cwd())
+        if tests_only:
+            checks, findings = validating.run_tests(path(wheels), asked, reports, workspace)
+            return fail_on_errors(ValidateResult(tuple(checks), (), reports / "logs"), findings)
         done = validating.validate(path(wheels), asked, require_gpu, reports, workspace)
     result = ValidateResult(
         tuple(check for verdict in done.verdicts for check in verdict.checks),

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from torchkiln.api._arguments import several
 from torchkiln.api._task import Result, task
+from torchkiln.packages.wheel import PackageWheel, reading_wheels
+from torchkiln.support.errors import Refusal
 from torchkiln.support.events import Listener
-from torchkiln.workspace import cleaning, inventory, location, usage_lock
+from torchkiln.workspace import cleaning, inventory, location, patch_names, usage_lock
 from torchkiln.workspace.disk import disk
 
 
@@ -38,7 +40,7 @@ def status(*, progress: Listener | None = None) -> StatusResult:
         workspace.root,
         tuple(usage_lock.commands(workspace)),
         tuple(inventory.builds(workspace)),
-        tuple(inventory.wheels(workspace)),
+        tuple(inventory.wheels(workspace, _patches_of)),
         {part.name: inventory.usage(part.paths(workspace)) for part in inventory.PARTS},
         disk(workspace).free,
     )
@@ -51,6 +53,16 @@ def clean(
     """Frees disk space. Compiled work and caches stay unless `also` names them."""
     parts = cleaning.clean(location.workspace(), several(also), dry, _end_containers)
     return CleanResult(dry, sum(part.bytes for part in parts if part.is_removed), tuple(parts))
+
+
+def _patches_of(wheel: Path) -> tuple[str, ...] | None:
+    try:
+        with reading_wheels():
+            hashes = [each["sha256"] for each in PackageWheel(wheel).provenance.get("patches", [])]
+    except Refusal:
+        return None  # The next build replaces a damaged one.
+    workspace = location.workspace()
+    return tuple(patch_names.recall(sha256, workspace) or sha256[:12] for sha256 in hashes)
 
 
 def _end_containers() -> None:

@@ -22,6 +22,7 @@ Change = Literal[
     "find-mkl",
     "static-cuda",
     "wholly-static-cuda",
+    "cusparselt",
     "ninja-on-windows",
     "nvtx-headers",
     "distributed-everywhere",

@@ -2,7 +2,10 @@
 
 import os
 import sys
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -17,6 +20,7 @@ _PLAIN_EVERY_SECONDS = 30
 # Cached steps fly by at the start of a resumed compile, so only the recent pace counts.
 _PACE_SECONDS = 600
 _EVIDENCE_LINES = 20
+_SILENT_SECONDS = 30.0
 
 
 def size(count: float) -> str:
@@ -41,12 +45,37 @@ class Console:
         self._label: str | None = None
         self._samples: deque[tuple[float, int]] = deque()
         self._last_line = 0.0
+        self._stage = "torchkiln"
+        self._last_event = monotonic()
+
+    @contextmanager
+    def breaking_silence(self) -> Iterator[None]:
+        """pip, CMake and a linker can work for minutes without a word."""
+        finished = threading.Event()
+
+        def watch() -> None:
+            wait = _SILENT_SECONDS
+            while not finished.wait(wait):
+                silent = monotonic() - self._last_event
+                if silent >= _SILENT_SECONDS and not self._bar:
+                    self._print(f"{self._stage}:", "bold", f"still working ({duration(silent)})")
+                wait = _SILENT_SECONDS - silent if silent < _SILENT_SECONDS else silent
+
+        thread = threading.Thread(target=watch)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()
 
     def __call__(self, event: events.Event) -> None:
+        self._last_event = monotonic()
         if isinstance(event, events.Progress):
             self._progress(event)
         elif isinstance(event, events.Step):
             self.close()
+            self._stage = event.stage
             self._print(f"{event.stage}:", "bold", event.text)
         elif event not in self.findings:
             self._finding(event)

@@ -5,7 +5,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pkgutil import resolve_name
 from typing import Any
 
@@ -39,7 +39,8 @@ def execute(task: str, flags: Flags, chain: Sequence[str]) -> int:
         arguments = {k.replace("-", "_"): v for k, v in flags.items() if k not in _OF_THE_OUTPUT}
         if spec.name == "shell":
             arguments["json"] = "json" in flags
-        result: api.Result = resolve_name(spec.function)(**arguments, progress=console)
+        with nullcontext() if spec.name == "shell" else console.breaking_silence():
+            result: api.Result = resolve_name(spec.function)(**arguments, progress=console)
         return result
 
     return conclude(spec, flags, action)

@@ -61,6 +61,8 @@ FLAGS = {
     "wheel": Flag("FILE", "Any torch wheel."),
     "libs": Flag("PATH", "A folder or an nvidia-* wheel to take libraries from.", repeats=True),
     "against": Flag("FILE", "A wheel to compare with, or official (the default)."),
+    "lines": Flag(None, "Also show the changed lines of the Python files."),
+    "tests-only": Flag(None, "Run only the config's own tests, and record no verdict."),
     "wheels": Flag("DIR", "A folder of wheels. Default: dist."),
     "report": Flag("DIR", "The folder of validate's reports. Default: report, among the wheels."),
     "log": Flag("FILE", "The log of a failed build, ours or anyone's."),

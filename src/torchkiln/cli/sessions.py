@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Iterable, Sequence
 from contextlib import chdir, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +14,7 @@ from nox.sessions import Session
 from torchkiln.catalog import releases
 from torchkiln.cli import program
 from torchkiln.config.load import load_config
+from torchkiln.model.config import Config
 from torchkiln.model.target import CPU, numbers, variant
 from torchkiln.support.errors import Refusal
 
@@ -23,7 +25,9 @@ _INTERRUPTED = 130
 
 def register() -> None:
     """Adds all of torchkiln's sessions to the noxfile that calls this. None runs by default."""
-    for python, cuda in matrix():
+    # Nox looks for uv even for a session that has no environment, and says so.
+    logging.getLogger("nox").addFilter(lambda record: record.msg != "uv binary not found.")
+    for python, cuda in _of_the_config() if _is_plain_listing() else matrix():
         _register_wheel(python, cuda)
 
     @nox.session(name="validate", python=False, default=False)
@@ -38,17 +42,42 @@ def _register_wheel(python: str, cuda: str) -> None:
     # Nox needs no such Python itself: torchkiln installs its own.
     @nox.session(name=f"wheel-{python}-{cuda}", python=False, tags=tags, default=False)
     def wheel(session: Session) -> None:
-        """Build this wheel, then smoke-test it."""
+        """Build this wheel, then smoke-test it. `nox -l -t wheel` lists every pair."""
         build(session, python, cuda)
 
 
 def matrix() -> list[tuple[str, str]]:
     """Pairs such as ("3.9", "cu117"): those of the catalog's releases, and the config's."""
     rows = [(series.pythons, (CPU, *series.cudas)) for series in releases.all_series()]
+    if config := _config():
+        asked = config.matrix
+        rows += [(asked.python or pythons, asked.cuda or cudas) for pythons, cudas in list(rows)]
+    return _pairs(rows)
+
+
+def _of_the_config() -> list[tuple[str, str]]:
+    """Its matrix. What that leaves open is filled in from its release, or else from all."""
+    if not (config := _config()):
+        return matrix()
+    asked, known = config.matrix, releases.all_series()
+    own = [each for each in known if f"{config.source.commit}.".startswith(f"v{each.minor}.")]
+    return _pairs(
+        (asked.python or each.pythons, asked.cuda or (CPU, *each.cudas)) for each in own or known
+    )
+
+
+def _is_plain_listing() -> bool:
+    return len(sys.argv) == 2 and sys.argv[1] in ("-l", "--list", "--list-sessions")
+
+
+def _config() -> Config | None:
     # Nox has left the user's folder by now. A bad config is for the session to report.
     with suppress(Refusal, OSError):
-        asked = load_config(_config_flag(), Path(os.environ.get("PWD") or Path.cwd())).matrix
-        rows += [(asked.python or pythons, asked.cuda or cudas) for pythons, cudas in list(rows)]
+        return load_config(_config_flag(), Path(os.environ.get("PWD") or Path.cwd()))
+    return None
+
+
+def _pairs(rows: Iterable[tuple[Sequence[str], Sequence[str]]]) -> list[tuple[str, str]]:
     pairs = {(python, cuda) for pythons, cudas in rows for python in pythons for cuda in cudas}
     ordered = sorted(pairs, key=lambda pair: (numbers(pair[0]), numbers(pair[1])))
     return [(python, variant(cuda)) for python, cuda in ordered]

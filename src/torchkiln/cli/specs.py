@@ -158,7 +158,7 @@ _IN_ORDER = (
         "diff:show",
         "Compare a wheel with another, or with the official one.",
         f"{_WHEEL} --against official",
-        ("wheel", "against"),
+        ("wheel", "against", "lines"),
         required="wheel",
     ),
     Spec(
@@ -166,7 +166,7 @@ _IN_ORDER = (
         "validate:show",
         "The release gate: check a folder of wheels, and write reports.",
         "--wheels dist --require-gpu",
-        ("wheels", "config", "require-gpu", "report", "offline"),
+        ("wheels", "config", "require-gpu", "report", "tests-only", "offline"),
         lists=("checks",),
     ),
     Spec(

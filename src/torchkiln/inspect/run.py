@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torchkiln.builders import machine
 from torchkiln.catalog import gpus
+from torchkiln.inspect.diff.lines import changed_lines
 from torchkiln.inspect.diff.wheels import Comparison, compare
 from torchkiln.inspect.gpu import Support
 from torchkiln.inspect.wheel import Inspection, inspect_wheel
@@ -46,6 +47,12 @@ def diff(path: Path, against: Path | None, workspace: Workspace) -> Comparison:
     other = PackageWheel(against) if against else _official(wheel, workspace)
     events.step("diff", f"{path.name} against {other.path}")
     return compare(inspect_wheel(wheel), inspect_wheel(other))
+
+
+@reading_wheels()
+def lines_of(comparison: Comparison) -> tuple[str, ...]:
+    paths = [p for each in comparison.differences if each.group == "files" for p in each.paths]
+    return tuple(changed_lines(comparison.wheel.path, comparison.against.path, paths))
 
 
 def _official(wheel: PackageWheel, workspace: Workspace) -> PackageWheel:

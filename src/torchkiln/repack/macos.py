@@ -111,6 +111,7 @@ def findings(closure: Closure, wheel: PackageWheel, tag: str) -> Iterator[Findin
             "platform-tag-raised",
             f"The wheel was tagged {wheel.platform_tag}, but its binaries are built for a newer "
             f"macOS, so it is now tagged {tag}.",
-            "If older systems must run it, build those with a lower MACOSX_DEPLOYMENT_TARGET.",
+            "Use it on that macOS or a newer one. Only a compile (--route compile) can serve "
+            "older systems, with a lower MACOSX_DEPLOYMENT_TARGET.",
             [f"{path} needs macOS {major}.{minor}" for path, (major, minor) in newer.items()],
         )

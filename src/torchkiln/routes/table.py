@@ -10,3 +10,5 @@ ROUTES: dict[str, type[Route]] = {
 }
 # A package is compiled with the tools that this route has, or would have, for its torch.
 FROM_SOURCE = CompileRoute
+# The last route serves everything, and so refuses nothing.
+REFUSAL_IDS = tuple(route.refusal_id for route in list(ROUTES.values())[:-1])

@@ -8,9 +8,9 @@ from contextvars import copy_context
 
 from torchkiln.support import events
 
-# The pause between two reports doubles from the first to the longest.
+# The pause doubles up to the longest, which is shorter than the console's own patience.
 FIRST_PAUSE_SECONDS = 10.0
-_LONGEST_PAUSE_SECONDS = 60.0
+_LONGEST_PAUSE_SECONDS = 25.0
 
 
 @contextmanager

@@ -69,6 +69,8 @@ class SmokeOptions:
     # The container's image; "host" for no container. Default: the catalog's.
     image: str | None = None
     tests: UserTests | None = None
+    # Of our own checks, then only `import` is run.
+    tests_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,8 @@ def smoke(wheel: TorchWheel, options: SmokeOptions, workspace: Workspace) -> Smo
         files.require_space(scratch)
     not_run = CheckResult("skipped", "torch does not import")
     names = (*check_ids(options.tests), *_own_checks(wheel))
+    if options.tests and options.tests_only:
+        names = ("import", *user_tests.ids(options.tests))
     checks = as_checks({name: results.get(name, not_run) for name in names}, wheel)
     found = (*finder.findings, *findings.failures(checks), *findings.warnings(results))
     return SmokeResult(tuple(checks), found)
@@ -201,6 +205,8 @@ def _run_checks(
 ) -> dict[str, CheckResult]:
     probing.write_probe(folder, _spec(wheel, installed, options, runners))
     main = probing.Probe(runners.main, [str(python)], folder)
+    if options.tests_only:
+        return main.run(["import"])
     with_tools = replace(main, runner=runners.with_tools)
     inside = [name for name in _PROBED if _runner_for(name, runners) is runners.main]
     inside += _own_checks(wheel)

@@ -71,6 +71,9 @@ WHEELS = Bound("a folder of wheels", 1000, "wheels", "Move older wheels out of t
 
 RECORD = Bound("a verdict or a manifest", 64 * _MIB, "bytes", "Delete it, and make it again.")
 
+# A syntax tree takes a hundred times its source in memory. Larger files ship unchecked.
+PARSED_PYTHON = Bound("a patched Python file whose syntax is checked", 2 * _MIB, "bytes", "")
+
 # A log is never refused: what exceeds these is broken into lines, or left out.
 LOG_LINE = Bound("a line of a log", 128 * _KIB, "bytes", "")
 LOG_WARNINGS = Bound("the warnings of a log", 100, "warnings", "")

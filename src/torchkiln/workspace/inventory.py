@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +18,8 @@ from torchkiln.workspace import usage_lock
 from torchkiln.workspace.tree_state import TreeState
 
 Stage = Literal["source", "compiling", "interrupted", "failed", "compiled"]
+WheelStage = Literal["raw", "repacked", "tested"]
+PatchesOf = Callable[[Path], tuple[str, ...] | None]
 _NINJA_STEP = re.compile(rb"^\[(\d+/\d+)\]", re.MULTILINE)
 _LOG_TAIL = 1 << 16
 
@@ -80,8 +82,11 @@ class Build:
 @dataclass(frozen=True)
 class KeptWheel:
     path: Path
-    stage: Literal["raw", "repacked", "tested"]
+    stage: WheelStage
     bytes: int
+    made: str
+    # Names where this workspace knows them. None for a raw wheel, which does not record them.
+    patches: tuple[str, ...] | None
 
 
 class Inode(NamedTuple):
@@ -96,18 +101,24 @@ def builds(workspace: Workspace) -> list[Build]:
     return sorted(map(_build, map(BuildTree, roots)), key=lambda build: build.last_used)
 
 
-def wheels(workspace: Workspace) -> list[KeptWheel]:
+def wheels(workspace: Workspace, patches_of: PatchesOf) -> list[KeptWheel]:
     stages, tested = workspace.root / "stages", set[str]()
     for report in stages.glob("smoke/*/report.json"):
         with suppress(OSError, ValueError, LookupError, TypeError):
             tested.add(json.loads(report.read_text())["checks"][0]["wheel"])
-    return [
-        *(KeptWheel(path, "raw", usage([path])) for path in sorted(stages.glob("raw/*/*.whl"))),
-        *(
-            KeptWheel(path, "tested" if str(path) in tested else "repacked", usage([path]))
-            for path in sorted(stages.glob("wheels/*/*.whl"))
-        ),
+    found = [
+        KeptWheel(path, "raw", usage([path]), _date(path), None)
+        for path in sorted(stages.glob("raw/*/*.whl"))
     ]
+    for path in sorted(stages.glob("wheels/*/*.whl")):
+        stage: WheelStage = "tested" if str(path) in tested else "repacked"
+        found.append(KeptWheel(path, stage, usage([path]), _date(path), patches_of(path)))
+    return found
+
+
+def _date(*paths: Path) -> str:
+    newest = max(path.stat().st_mtime for path in paths if path.exists())
+    return datetime.fromtimestamp(newest).isoformat(" ", "minutes")
 
 
 def usage(paths: Iterable[Path]) -> int:
@@ -156,7 +167,6 @@ def _build(tree: BuildTree) -> Build:
         stage = "compiled" if (tree.source / "dist").is_dir() else "failed"
     tags = (tree.source / ".git" / "refs" / "tags" / tag_name("")).glob("*")
     tag = max(tags, key=os.path.getmtime, default=None)
-    used = max(path.stat().st_mtime for path in (tree.root, tree.log) if path.exists())
     return Build(
         id=tree.root.name,
         version=tag.name if tag else None,
@@ -164,7 +174,7 @@ def _build(tree: BuildTree) -> Build:
         progress=None if stage == "compiled" else _progress(tree.log),
         seconds=state.seconds,
         bytes=usage([tree.root]),
-        last_used=datetime.fromtimestamp(used).isoformat(" ", "minutes"),
+        last_used=_date(tree.root, tree.log),
         path=tree.root,
     )
 

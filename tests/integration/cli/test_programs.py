@@ -79,3 +79,26 @@ def test_a_project_gets_the_tasks_of_a_later_release(kiln, tmp_path):
         program.run(["invoke", "--list"])
     """
     assert "  glaze  " in command("python", "-c", textwrap.dedent(upgrade), cwd=tmp_path).stdout
+
+
+def test_it_runs_as_a_module():
+    assert command("python", "-m", "torchkiln", "plan", "--no-such-flag").returncode == 2
+
+
+def test_nox_lists_only_the_configs_targets(tmp_path):
+    def listed(config):
+        write(tmp_path, {"a.toml": config})
+        said = command("nox", "-l", TORCHKILN_CONFIG=str(tmp_path / "a.toml")).stdout
+        return set(re.findall(r"^- (wheel-\S+)", said, re.MULTILINE))
+
+    assert listed('[matrix]\npython = "3.9"\ncuda = "11.7"\n') == {"wheel-3.9-cu117"}
+    of_a_release = listed('[source]\ncommit = "v2.1.0"\n[matrix]\npython = "3.9"\n')
+    assert of_a_release == {"wheel-3.9-cpu", "wheel-3.9-cu118", "wheel-3.9-cu121"}
+
+
+def test_nox_does_not_speak_of_uv(tmp_path):
+    write(tmp_path, {"without/uv.py": "raise ImportError"})
+    hidden = {"PYTHONPATH": f"{tmp_path}/without:{PROJECT}/src", "PATH": str(tmp_path)}
+    done = command("nox", "-s", "validate", "--", f"--wheels={tmp_path}", **hidden)
+    assert "wheel-missing" in done.stderr
+    assert "uv binary" not in done.stderr

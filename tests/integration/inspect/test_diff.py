@@ -193,3 +193,15 @@ def test_summary(tmp_path, capsys):
     text = capsys.readouterr().out
     order = ["BREAKS", "sympy", "DIFFERS", "torch/new.py", "EXPECTED", "torch/version.py"]
     assert sorted(order, key=text.index) == order
+
+
+def test_shows_the_changed_lines_on_request(kiln, tmp_path, capsys):
+    theirs = torch_wheel(tmp_path / "a", {"torch/a.py": "x = 1\ny = 2\n", "torch/b.txt": "1"})
+    files = {"torch/a.py": "x = 1\ny = '\x1b[2J'\n", "torch/new.py": "z\n", "torch/b.txt": "2"}
+    flags = ["--wheel", str(torch_wheel(tmp_path / "b", files)), "--against", str(theirs)]
+    assert kiln("diff", *flags).body["lines"] == []
+    lines = kiln("diff", *flags, "--lines").body["lines"]
+    changed = [line for line in lines if line[0] in "+-" and line[:3] not in ("+++", "---")]
+    assert changed == ["-y = 2", "+y = '\x1b[2J'", "+z"]
+    program.run(["diff", *flags, "--lines"])
+    assert "+y = '?[2J'" in capsys.readouterr().out

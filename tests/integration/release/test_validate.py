@@ -18,6 +18,7 @@ from project import PROJECT
 from standin import write
 from wheelkit import PYTHON, TAG, library, torch_wheel
 
+from torchkiln.cli import program
 from torchkiln.smoke import run as smoke
 
 OTHER_CPU = "x86_64" if platform.machine() == "aarch64" else "aarch64"
@@ -230,3 +231,13 @@ def test_auditwheel_gives_a_second_opinion(kiln, tmp_path, monkeypatch):
     assert list(failed(run, made["private.1"])) == ["auditwheel"]
     assert "_dist_code of libz.so.1" in run.said("check-failed")
     assert "need manylinux_2_31" in failed(run, mistagged)["auditwheel"]
+
+
+def test_the_users_tests_can_run_alone(kiln, tmp_path, capsys):
+    native("1.13.1+cpu.acme.1", False)
+    assert "no tests" in kiln("validate", "--tests-only").refused("config-invalid")
+    write(tmp_path, {"a.toml": '[test]\ncommands = ["python -c \'import torch\'", "exit 3"]'})
+    assert program.run(["validate", "--tests-only", "--config=a.toml"]) == 1
+    said = capsys.readouterr()
+    assert re.search(r"test-1 +passed: python -c 'import torch'\ntest-2 +failed: exit 3", said.out)
+    assert [each.name for each in Path("dist/report").iterdir()] == ["logs"]

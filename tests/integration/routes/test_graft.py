@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+from dataclasses import replace
 
 import cudakit
 import index_server
@@ -15,6 +16,8 @@ from wheelkit import PYTHON, names, text, torch_wheel
 
 from torchkiln.catalog import releases
 from torchkiln.cli import program
+from torchkiln.routes import parsing
+from torchkiln.support import bounds
 
 pytestmark = pytest.mark.needs("gcc", "unzip")
 
@@ -361,3 +364,36 @@ def test_a_gpu_that_is_required_and_absent_is_named_before_the_work(kiln, tmp_pa
     base = torch_wheel(tmp_path, FILES, version="2.0.0")
     run = kiln("build", *FLAGS[:-1], "--patch=a.patch", f"--base-wheel={base}", "--require-gpu")
     assert (run.ids(), run.ids("warning")) == (["patch-breaks-syntax"], ["gpu-absent"])
+
+
+def test_status_tells_wheels_of_one_name_apart(kiln, tmp_path):
+    base = torch_wheel(tmp_path, FILES, version="2.0.0")
+    for name in ("one", "two"):
+        write(tmp_path, {f"{name}.patch": PATCH.replace('"patched"', f'"{name}"')})
+        assert kiln(
+            "build", *FLAGS, f"--patch={name}.patch", f"--base-wheel={base}", "--label=a"
+        ).ok
+    wheels = kiln("status").body["wheels"]
+    assert sorted(each["patches"] for each in wheels) == [["one.patch"], ["two.patch"]]
+    assert all(each["made"].startswith("20") for each in wheels)
+
+
+def test_a_refused_route_shows_no_plan_of_a_compile(capsys):
+    assert program.run(["plan", "--commit=v2.6.0", "--route=graft"]) == 2
+    assert capsys.readouterr().out == ""
+
+
+def test_a_huge_python_file_is_not_parsed(kiln, tmp_path, monkeypatch):
+    monkeypatch.setattr(bounds, "PARSED_PYTHON", replace(bounds.PARSED_PYTHON, most=10))
+    write(tmp_path, {"a.patch": PATCH.replace('"patched"', "(")})
+    base = torch_wheel(tmp_path, FILES, version="2.0.0")
+    run = kiln("build", *FLAGS, "--patch=a.patch", f"--base-wheel={base}").ok
+    assert "its syntax is not checked" in run.stderr
+
+
+def test_a_parser_that_dies_is_no_syntax_error(kiln, tmp_path, monkeypatch):
+    monkeypatch.setattr(parsing, "_PARSE", "raise MemoryError")
+    write(tmp_path, {"a.patch": PATCH})
+    base = torch_wheel(tmp_path, FILES, version="2.0.0")
+    run = kiln("build", *FLAGS, "--patch=a.patch", f"--base-wheel={base}")
+    assert "Traceback" not in run.refused("python-unavailable")

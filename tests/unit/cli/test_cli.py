@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import sys
+import time
 from contextlib import suppress
 
 import pytest
@@ -129,3 +130,18 @@ def test_progress_is_a_bar_in_a_terminal_and_lines_elsewhere(monkeypatch, capsys
             shown += chunk
     os.close(screen)
     assert re.search("━.*100/300, about 20 min left", shown.decode())
+
+
+def test_a_silent_step_says_that_it_goes_on(monkeypatch, capsys):
+    from torchkiln import api
+    from torchkiln.cli import console
+
+    monkeypatch.setattr(console, "_SILENT_SECONDS", 0.01)
+    listener, said = console.Console(), ""
+    listener(api.Step("image", "installing"))
+    with listener.breaking_silence():
+        for _ in range(1000):
+            if "image: still working" in (said := said + capsys.readouterr().err):
+                break
+            time.sleep(0.01)
+    assert "image: still working" in said

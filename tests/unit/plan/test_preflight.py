@@ -5,6 +5,7 @@ import shlex
 import shutil
 import struct
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ from plankit import GIB, PLAIN, WITH_CUDA, WITH_DOCKER, gcc, held_to, toolkit, t
 from plankit import plan as plan
 from standin import write
 
+from torchkiln.catalog import conda
 from torchkiln.model.arch import Arch
 from torchkiln.model.results import Finding
 from torchkiln.model.workspace import BuildTree
@@ -307,3 +309,20 @@ def test_the_check_after_configure(tmp_path):
     assert Configure(tmp_path, cache=once)() == []
     twice = f"{once} -T/src/cmake/linker_script.ld"
     assert Configure(tmp_path, cache=twice)() == ["linker-script-twice"]
+
+
+def test_a_refusal_names_the_card_that_was_typed(plan):
+    run = plan("--cuda", "11.7", "--gpu", "H100", "--gpu", "RTX 3090", commit="v2.0.0")
+    said = run.said("arch-not-in-toolkit")
+    assert "--gpu H100 is compute 9.0" in said
+    assert "3090" not in said
+
+
+def test_conda_adds_cusparselt_on_request(plan):
+    flags = ["--cuda", "12.4", "--builder", "conda"]
+    plan = partial(plan, commit="v2.6.0")
+    assert "USE_CUSPARSELT=1" in str(plan(*flags).body["findings"])
+    assert "cuSPARSELt" not in str(plan(*flags, "--env", "USE_CUSPARSELT=1").body["findings"])
+    for settings, is_added in (({}, False), ({"USE_CUSPARSELT": "1"}, True)):
+        specs = conda.packages("2.6.0", "12.4", "conda-forge", False, settings).specs
+        assert ("cusparselt" in specs) == is_added

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ def show(result: api.RepackResult) -> Tables:
         yield from _set(*details.torch, details.packages)
     wheels = {each.wheel.target: each.wheel.path.name for each in details.delivered}
     yield _costs(details.plans, details.attempts, result.compiles, wheels)
+    if result.ok and details.delivered:
+        yield listed("next", list(_next_commands(details.delivered)))
 
 
 def compile(result: api.CompileResult) -> Tables:
@@ -60,6 +62,19 @@ def _set(torch: Path, numpy: str, packages: Sequence[Made]) -> Tables:
             paths.append(each.wheel.path)
             yield [_file(each.wheel.path), *package_rows(each.plan), *_checks(each.checks)]
     yield [("install", _install_command(paths, numpy))]
+
+
+def _next_commands(delivered: Sequence[Delivered]) -> Iterator[str]:
+    first = delivered[0].wheel.path
+    for each in delivered:
+        smoke = shlex.join(["torchkiln", "smoke", "--wheel", str(each.wheel.path)])
+        passed = [check.id for check in each.checks if check.status == "passed"]
+        if not passed:
+            yield f"To test it: {smoke}"
+        elif "-cu" in each.wheel.target and not any(id.startswith("cuda-") for id in passed):
+            yield f"On a machine with a GPU: {smoke} --require-gpu"
+    validate = shlex.join(["torchkiln", "validate", "--wheels", str(first.parent)])
+    yield f"Before you pass it on: {validate}"
 
 
 def _file(path: Path) -> Row:

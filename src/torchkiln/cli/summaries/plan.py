@@ -7,14 +7,19 @@ from torchkiln import api
 from torchkiln.cli.report import Row, Rows, Tables, listed, package_rows, source_rows
 from torchkiln.model.arch import spell
 from torchkiln.routes.base import Plan
+from torchkiln.routes.table import REFUSAL_IDS
 
 
 def show(result: api.PlanResult, with_env: bool = False) -> Tables:
-    plans = [target.details for target in result.targets]
+    # The plan of such a target is that of a compile, which nobody asked for.
+    refused = {finding.target for finding in result.findings if finding.id in REFUSAL_IDS}
+    if not (targets := [target for target in result.targets if target.name not in refused]):
+        return
+    plans = [target.details for target in targets]
     decisions = [list(_decisions(plan)) for plan in plans]
     shared = _shared(decisions)
     yield [*source_rows(plans[0].facts), *shared]
-    for target, rows in zip(result.targets, decisions, strict=True):
+    for target, rows in zip(targets, decisions, strict=True):
         own = [row for row in rows if row not in shared]
         env = _variables(target.env) if with_env else ()
         yield [("target", f"{target.name} on {target.platform}"), *own, *env]
@@ -22,7 +27,7 @@ def show(result: api.PlanResult, with_env: bool = False) -> Tables:
             title = " ".join(filter(None, [package.name, package.version]))
             env = _variables(package.env) if with_env else ()
             yield [("package", title), *package_rows(package.details), *env]
-    if not with_env and any(target.env for target in result.targets):
+    if not with_env and any(target.env for target in targets):
         yield [("env", "--show-env lists the build's variables")]
 
 

@@ -1,9 +1,12 @@
 """Runs all checks on all plans. Every problem is reported, not only the first."""
 
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torchkiln.catalog import gpus, releases
+from torchkiln.model.arch import spell
 from torchkiln.model.config import AUTO, LOCAL_GPU, Config
 from torchkiln.model.facts import Facts
 from torchkiln.model.results import Finding, error, warning
@@ -14,7 +17,12 @@ from torchkiln.plan.preflight.matrix import matrix_checks
 from torchkiln.plan.preflight.platform import impossible_cuda, linux_only_settings
 from torchkiln.plan.version import lost_pins
 from torchkiln.routes.base import Plan
-from torchkiln.routes.table import ROUTES
+from torchkiln.routes.table import REFUSAL_IDS, ROUTES
+
+_ABOUT_CARDS = (
+    *("arch-not-in-toolkit", "arch-not-in-tree", "library-drops-gpu", "jetson-mismatch"),
+    *REFUSAL_IDS,
+)
 
 
 def preflight(parts: Sequence[Decided], will_build: bool) -> list[Finding]:
@@ -24,8 +32,23 @@ def preflight(parts: Sequence[Decided], will_build: bool) -> list[Finding]:
         findings += [*part.warnings, *_request_checks(part)]
         for plan in part.plans:
             own = _plan_checks(part.request.config, plan, will_build)
+            own = (_naming_cards(finding, part) for finding in own)
             findings += [replace(finding, target=plan.target.name) for finding in own]
     return [*findings, *matrix_checks([plan for part in parts for plan in part.plans])]
+
+
+def _naming_cards(finding: Finding, part: Decided) -> Finding:
+    """Checks speak of compute capabilities, and the user typed a card."""
+    if finding.id not in _ABOUT_CARDS:
+        return finding
+    config, facts = part.request.config, part.request.facts
+    named = set(re.findall(r"(?<!CUDA )\b\d+\.\d\b", finding.message))
+    cards = [
+        f"--gpu {shlex.quote(name)} is compute {spell(chips)}."
+        for name in config.build.gpus
+        if named & set(map(str, chips := chips_of(name, facts)))
+    ]
+    return replace(finding, message=" ".join([finding.message, *cards]))
 
 
 def _request_checks(part: Decided) -> Iterator[Finding]:

@@ -84,6 +84,36 @@ def validate(
     return run
 
 
+def run_tests(
+    folder: Path, config: Config, report: Path, workspace: Workspace
+) -> tuple[list[Check], list[Finding]]:
+    """Only the config's own tests, on the wheels that can run here. Verdicts stay as they are."""
+    every = [settings.test for settings in (config, *config.target.values())]
+    if not any(tests.commands for tests in every):
+        fix = "List them as `commands` under the config's [test]."
+        raise refusal("config-invalid", "The config has no tests of its own.", fix)
+    for tests in every:
+        _require_usable(tests)
+    local, paths = machine.local_gpus(), _wheels_in(folder)
+    require_writable(report, "--report")
+    candidates = _read(paths, config, local)
+    trials = Trials(candidates, workspace)
+    checks: list[Check] = []
+    findings: list[Finding] = []
+    for candidate in candidates:
+        tests = config.of_target(candidate.wheel.target.name).test
+        if tests.commands and candidate.wheel.runs_on(machine.this_platform()):
+            own = _user_tests(tests, report)
+            options = smoke.SmokeOptions(gpus=local, image=tests.image, tests=own, tests_only=True)
+            more_checks, more_findings = trials.run(candidate, options)
+            checks += more_checks
+            findings += more_findings
+    if not checks:
+        message = f"No wheel in {folder} has tests that can run on this machine."
+        raise refusal("platform-foreign", message, "Run it on the wheels' own platform.")
+    return checks, findings
+
+
 def _wheels_in(folder: Path) -> list[Path]:
     if not (paths := sorted(folder.glob("*.whl"))):
         what = "holds no wheel" if folder.is_dir() else "is no folder"

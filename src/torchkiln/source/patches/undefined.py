@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterable
 from torchkiln.catalog import graft
 from torchkiln.model.patch import Patch
 from torchkiln.model.results import Finding, warning
+from torchkiln.support import bounds
 
 # Gives a file's contents, or None if there is no such file.
 Read = Callable[[str], bytes | None]
-
-# A syntax tree takes a hundred times its source in memory. PyTorch's own files are all smaller.
-_MAX_BYTES = 2 << 20
 
 
 def undefined_names(patches: Iterable[Patch], before: Read, after: Read) -> list[Finding]:
@@ -39,7 +37,7 @@ def undefined_names(patches: Iterable[Patch], before: Read, after: Read) -> list
 
 def _uses(source: bytes | None) -> list[tuple[int, str]]:
     """The line and the name of each. Of a file that our own Python cannot parse, none."""
-    if not source or len(source) > _MAX_BYTES:
+    if not source or len(source) > bounds.PARSED_PYTHON.most:
         return []
     # Late: most commands have no Python patch.
     from pyflakes import checker, messages
