@@ -24,6 +24,7 @@ from torchkiln.model.packing import Packing
 from torchkiln.model.results import Finding, error
 from torchkiln.packages.loaders import ORIGIN, Linked, folder_of, loader_for, naming
 from torchkiln.packages.table import owner_of
+from torchkiln.packages.torch.package import TORCH
 from torchkiln.packages.torch.wheel import TorchWheel
 from torchkiln.packages.wheel import PackageWheel
 from torchkiln.repack import macos, runtime
@@ -183,7 +184,7 @@ class _Resolver:
         if inside := self._inside(binary, [name], beside):
             binary.links[needed] = inside.path
             binary.uses.add(posixpath.dirname(inside.path))
-        elif self._search.torch and (of_torch := self._search.torch.folders_with(name)):
+        elif of_torch := self._folders_of_torch(name):
             self._from_torch.add(name)
             binary.uses.update(of_torch)
         elif not (self._is_supplied(binary, needed) or self._is_left_out(binary, name)):
@@ -192,6 +193,13 @@ class _Resolver:
             folders = [*self._folders_along(binary, beside), *self._search_order(binary)]
             is_required = not is_weak and not libraries.macos_fallback(needed)
             self._bundle(binary, [name], folders, is_required)
+
+    def _folders_of_torch(self, name: str) -> list[str]:
+        if self._search.torch:
+            return self._search.torch.folders_with(name)
+        # A second repack goes by what the first one found.
+        was_found = name in self._wheel.provenance.get("from_torch", ())
+        return [TORCH.library_folder] if was_found else []
 
     def _bundled_path(self, user: Binary, name: str) -> str:
         return posixpath.join(self._wheel.library_folder_for(user.path), name)

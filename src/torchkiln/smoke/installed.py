@@ -15,6 +15,7 @@ from torchkiln.inspect.linking import oldest_glibc
 from torchkiln.inspect.scan import Binary
 from torchkiln.model.target import numbers
 from torchkiln.packages.loaders import Linked, loader_for, naming
+from torchkiln.packages.table import owner_of
 from torchkiln.packages.wheel import PackageWheel
 
 # Libraries, as against Python's modules.
@@ -113,6 +114,10 @@ class Installed:
             *provenance.get("left_to_system", ()),
             *provenance.get("from_torch", ()),
         }:
+            return True
+        if owner_of(name) in self._wheel.required_packages:
+            return True
+        if libraries.is_named(name, self._wheel.package.optional_libraries):
             return True
         if any(libraries.supplies(each, name) for each in self._wheel.requires):
             return True

@@ -16,7 +16,9 @@ import wheelkit
 from standin import write
 from uv import find_uv_bin
 
+from torchkiln.packages.wheel import PackageWheel
 from torchkiln.release.validate import auditwheel, trials
+from torchkiln.smoke.installed import Installed
 from torchkiln.smoke.results import CheckResult
 from torchkiln.smoke.run import SmokeResult
 from torchkiln.support import files
@@ -176,3 +178,15 @@ def test_pip_and_uv_take_our_pair_beside_the_usual_index(kiln, build, tmp_path):
     stock("torchvision", "0.22.0", "torch==2.7.0")
     for line in (f"uv pip {unpinned}", lines["uv"], lines["pip"]):
         assert installed_by(line) == ours, line
+
+
+def test_what_torch_brings_along_is_never_bundled_or_missed(kiln, build, tmp_path):
+    plain = stock("torchvision", "0.21.0", "torch==2.6.0")
+    ours = build("--package=torchvision").ok.body["artifacts"][1]["path"]
+    again = kiln("repack", "--wheel", ours, "--libs=libs", "--label=acme.2").wheel
+    site = wheelkit.unpack(again, tmp_path / "site")
+    assert list(site.rglob("*.so*")) == [site / "torchvision/_C.so"]
+    assert wheelkit.search_paths(site / "torchvision/_C.so")[0][1] == "$ORIGIN/../torch/lib"
+    assert Installed(PackageWheel(again), site).missing() == []
+    # Of a wheel that others built, only torch's own libraries are known to come with torch.
+    assert Installed(PackageWheel(plain), site).missing() == ["libcudart.so.12 (for _C.so)"]
