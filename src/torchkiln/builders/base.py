@@ -89,6 +89,10 @@ class Builder(ABC):
         return ()
 
     @property
+    def has_cusparselt_on_request(self) -> bool:
+        return False
+
+    @property
     def local_toolkit(self) -> Toolkit | None:
         """The toolkit of this machine that it compiles with."""
         return None

@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING
 from torchkiln.builders import local
 from torchkiln.builders.base import Builder, CudaOrigin, Recipe, Setup
 from torchkiln.builders.conda import toolchain
-from torchkiln.catalog import build as catalog
 from torchkiln.model.arch import Arch
 from torchkiln.model.config import Config
 from torchkiln.model.facts import Facts, Toolkit
-from torchkiln.model.results import Finding, error, info
+from torchkiln.model.results import Finding, error
 from torchkiln.model.target import Target
 from torchkiln.model.workspace import Workspace
 from torchkiln.packages.torch import build_env
-from torchkiln.packages.torch.version import base_version
 
 if TYPE_CHECKING:
     from torchkiln.builders.runner import Runner
@@ -81,6 +79,10 @@ class CondaBuilder(Builder):
     def cuda_origin(self) -> CudaOrigin:
         return "for servers" if self.toolchain.cuda_source == "conda-forge" else "this machine"
 
+    @property
+    def has_cusparselt_on_request(self) -> bool:
+        return self.toolchain.cuda_source == "conda-forge"
+
     def checks(self, config: Config, facts: Facts, recipe: Recipe) -> Iterator[Finding]:
         target = recipe.target
         if why := self.obstacle(config, facts, target):
@@ -91,16 +93,6 @@ class CondaBuilder(Builder):
             )
         elif target.has_cuda:
             yield from local.toolkit_checks(config, facts, target, self.toolkit)
-            yield from self._sparse_library(base_version(config, facts), recipe)
-
-    def _sparse_library(self, version: str, recipe: Recipe) -> Iterator[Finding]:
-        can_have = catalog.has("cusparselt", version) and self.cuda_origin == "for servers"
-        if can_have and "USE_CUSPARSELT" not in recipe.settings:
-            yield info(
-                "feature-unavailable",
-                "cuSPARSELt is left out, unlike in the official wheel. It speeds up 2:4 sparsity.",
-                "Add it with --env USE_CUSPARSELT=1.",
-            )
 
     def runner(self, recipe: Recipe) -> "Runner":
         from torchkiln.builders.conda.runner import CondaRunner

@@ -30,6 +30,13 @@ def cuda_checks(config: Config, plan: Plan, recipe: Recipe) -> Iterator[Finding]
             "MAGMA is not supplied, unlike in the official wheel. Some GPU solvers need it.",
             "Name a copy with --env MAGMA_HOME=...",
         )
+    could_have = recipe.builder.has_cusparselt_on_request and catalog.has("cusparselt", version)
+    if could_have and "USE_CUSPARSELT" not in recipe.settings:
+        yield info(
+            "feature-unavailable",
+            "cuSPARSELt is left out, unlike in the official wheel. It speeds up 2:4 sparsity.",
+            "Add it with --env USE_CUSPARSELT=1.",
+        )
 
 
 def architectures(config: Config, plan: Plan, recipe: Recipe) -> Iterator[Finding]:
