@@ -21,5 +21,7 @@ exclude_patterns = ["findings/*"]
 redirects = {f"findings/{id}": f"../{page}.html#{id}" for id, page in places().items()}
 
 html_theme = "furo"
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 html_copy_source = False
-html_extra_path = ["config.schema.json"]
+html_extra_path = ["config.schema.json", "report.html"]

@@ -40,6 +40,7 @@ def pages() -> dict[str, str]:
         index += [f"## {title}", table(["Id", "Means"], rows)]
     for id, name in page_of.items():
         made[f"findings/{id}.md"] = f"See [`{id}`](../{name}.md#{id}).\n"
+    index.append("\n".join(["```{toctree}", ":hidden:", "", *_PAGES, "```"]))
     return made | {"findings.md": document(index)}
 
 

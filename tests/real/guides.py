@@ -1,4 +1,7 @@
-"""Runs the shell blocks of each guide, as written. Give this file to pytest; it downloads 3 GB."""
+"""Runs the `sh` blocks of the tutorial and the guides, as written. Give this file to pytest.
+
+It downloads 3 GB. `console` blocks cost hours or need the reader's own files, and are not run.
+"""
 
 import os
 import re
@@ -14,7 +17,8 @@ from standin import GIT_ENV, git, trees, write
 from torchkiln.catalog.rows import load
 
 PROJECT = Path(__file__).resolve().parents[2]
-GUIDES = PROJECT / "docs" / "guides"
+PAGES = [PROJECT / "docs" / "tutorial.md", *sorted((PROJECT / "docs" / "guides").iterdir())]
+RUNNABLE = {page.stem: text for page in PAGES if "```sh" in (text := page.read_text())}
 PATCH = "--- /dev/null\n+++ b/torch/ours.py\n@@ -0,0 +1 @@\n+x = 1\n"
 # What each must have printed.
 SHOWS = {
@@ -22,13 +26,13 @@ SHOWS = {
     "offline-machine": r"2\.0\.0\+cu117\.k\w+ (True|False)",
     "old-card": "MSVC toolset 14.11",
     "old-commit": r"torch-1\.0\.0a0\+cpu\S+-cp37-",
-    "team": r"(?s)tensor\(\[0\.333333]\).*pip install .* torch==2\.0\.0\+cu117\.acme\.1"
-    r".*v2\.0\.1/0002-Print.*torch-2\.0\.1\+cu117\.acme\.1",
+    "team": r"pip install .* torch==2\.0\.0\+cu117\.acme\.1",
+    "tutorial": r"tensor\(\[0\.333333]\)",
 }
 
 
 @pytest.mark.usefixtures("shared_home")
-@pytest.mark.parametrize("name", sorted(path.stem for path in GUIDES.iterdir()))
+@pytest.mark.parametrize("name", RUNNABLE)
 def test_a_guide(name, tmp_path, monkeypatch):
     write(folder := tmp_path / "user", {"my.patch": PATCH})
     shutil.copytree(PROJECT / "tests" / "real" / "libtorch", folder / "app")
@@ -44,10 +48,12 @@ def test_a_guide(name, tmp_path, monkeypatch):
         (old.root / repository).symlink_to(old.path)
         write(tmp_path, {"git": f'[url "{old.root.as_uri()}"]\ninsteadOf = {site}\n'})
         monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "git"))
-    said, page = "", (GUIDES / f"{name}.md").read_text()
+    said, page = "", RUNNABLE[name]
     for kind, text in re.findall(r"```(sh|toml)\n(.*?)```", page, re.DOTALL):
         if kind == "toml":
-            write(folder, {text.split()[1]: text})
+            # One that does not start with its file's name is only an illustration.
+            if text.startswith("# "):
+                write(folder, {text.split()[1]: text})
             continue
         done = subprocess.run(
             ["bash", "-exc", f"exec 2>&1\n{text}"], cwd=folder, capture_output=True, check=False

@@ -53,7 +53,7 @@ def test_the_generated_pages_are_current(monkeypatch):
 
 
 def test_every_check_and_variable_is_listed():
-    assert set(CHECKS) <= set(re.findall(r"`([\w-]+)", (PROJECT / "docs/smoke.md").read_text()))
+    assert set(CHECKS) <= set(re.findall(r"`([\w-]+)", (PROJECT / "docs/checks.md").read_text()))
     source = "".join(path.read_text() for path in SOURCE.rglob("*.py"))
     assert set(re.findall(r'"(TORCHKILN_[A-Z_]+)"', source)) == set(VARIABLES)
 

@@ -1,4 +1,8 @@
-"""Known problems, one record each. docs/diagnose.md says what each field means."""
+"""Known problems, one record each.
+
+`diagnose` explains one, `plan` avoids or refuses it if it has `needs`, and `inspect` and repack
+quote it. logs.toml says which lines are errors, and context.toml how a log tells its versions.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -31,20 +35,32 @@ _NOT_VERSIONS = ("system", "cpu")
 class Problem:
     name: str
     finding: str
+    # `{}` is the pattern's first group. Where the cause names alternatives, the fix serves each.
     cause: str
     fix: str
+    # A key of sources.toml. What is only recalled never makes `plan` refuse.
     source: str
+    # Where it applies: version ranges by tool, `system`, `cpu`, `gpu`.
     when: Mapping[str, str] = field(default_factory=dict)
+    # The versions that avoid it. With `advisory`, `plan` only warns.
     needs: Mapping[str, str] = field(default_factory=dict)
+    # A full PyTorch version.
     before: str | None = None
     advisory: bool = False
+    # RE2 patterns for the error. Each needs one of the `examples`, which the tests diagnose.
     log: list[str] = field(default_factory=list)
+    # A pattern that the rest of the log must fit.
     near: str | None = None
+    # How to tell that it is the cause, which is then only likely. Leave it out only if every
+    # message that fits `log` proves the cause.
     check: str | None = None
+    # A pattern for those of its errors that do prove the cause.
     proof: str | None = None
     level: Level = "specific"
+    # The pattern makes a line an error without the word "error"; or with `warns`, a warning.
     alone: bool = False
     warns: bool = False
+    # What `--wheel` checks: `finding`, `lacks`, `library`, `glibc`, `abi` or `support`.
     wheel: Mapping[str, str] = field(default_factory=dict)
     examples: list[str] = field(default_factory=list)
 

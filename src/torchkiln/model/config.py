@@ -68,19 +68,22 @@ class Replacement(Section):
 
 class SourceConfig(Section):
     url: Location | None = None
-    """A git URL, a folder or an archive. Default: PyTorch's repository."""
+    """A git URL, a folder or an archive. Default: PyTorch's repository. A checkout is only read. An
+    archive's one top folder is dropped, and wheels of torch in a folder are overlooked."""
     commit: Ref | None = None
     """A tag, a branch or a hash. Default: the HEAD of `url`."""
     patches: Annotated[tuple[FilePath, ...], Several] | None = None
     """Files or folders; `[]` means none. Default: `patches/<commit>/`, if it exists."""
     picks: Annotated[tuple[Pick, ...], Several] = ()
-    """Upstream commits or `pull/N` to backport."""
+    """Upstream commits or `pull/N` to backport. They apply in this order, after the patches, but
+    before the first patch that does not fit without them."""
     dirty: bool = False
     """Whether to build a checkout as it stands, with what is not committed."""
     skip_submodules: Annotated[tuple[TreePath, ...], Several] = ()
     """Paths or patterns of submodules to leave empty."""
     replace_submodules: dict[TreePath, Annotated[Replacement, OrItsUrl]] = {}
-    """From a submodule's path to a source, or to `{url, commit, folder}`."""
+    """From a submodule's path to a source, or to `{url, commit, folder}`. Without `commit`, a URL
+    gives the pinned one and a checkout its HEAD. A replacement wins over a skip."""
 
 
 class MatrixConfig(Section):
@@ -101,7 +104,8 @@ class BuildConfig(Section):
     arch: Archs = ()
     """GPU architectures, such as `"7.0 8.6+PTX"`. Default: the official wheel's."""
     gpus: Annotated[tuple[Text, ...], Several] = ()
-    """Cards by name, or `local`. They add up with `arch`."""
+    """Cards by name, or `local`. They add up with `arch`. Both replace the official list, add no
+    PTX unasked, and do not concern `cpu` targets."""
     cxx11_abi: bool | None = None
     """Whether to use libstdc++'s C++11 ABI. Default: as the official wheel."""
     env: dict[EnvName, Annotated[Text, OrWhole]] = {}
@@ -111,9 +115,11 @@ class BuildConfig(Section):
     builder: Annotated[Text, Keyword, Choice] = AUTO
     """Where the compile runs: `auto`, `docker`, `conda` or `host`."""
     image: Image | None = None
-    """The docker builder's base image. Default: the catalog's."""
+    """The docker builder's base image. Default: the catalog's. For CUDA it must have nvcc in
+    `/usr/local/cuda` or `cuda-home`, and cuDNN unless `USE_CUDNN=0`."""
     cuda_home: FilePath | None = None
-    """A CUDA toolkit's folder. Default: searched for."""
+    """A CUDA toolkit's folder. Default: searched for. The host builder looks in `$CUDA_HOME`,
+    `$CUDA_PATH`, `/usr/local/cuda*` and beside the `nvcc` on `PATH`."""
     route: Annotated[Text, Keyword, Choice] = AUTO
     """`auto`, `compile`, or onto the official binaries: `graft` Python, or `splice` C++ too."""
     base_wheel: FilePath | None = None
@@ -148,11 +154,14 @@ class DockerConfig(Section):
 
 class TestConfig(Section):
     commands: Annotated[tuple[Text, ...], Several] = ()
-    """Your own tests: lines for the shell, run in the wheel's environment."""
+    """Your own tests: lines for the shell, run in the wheel's environment. They have no time limit,
+    and run on the machine with your variables. Where a container supplies the wheel's libraries,
+    they run in it, and see just `folder`."""
     requires: Annotated[tuple[Required, ...], Several] = ()
-    """What pip installs for them."""
+    """What pip installs for them. It may not replace torch."""
     folder: FilePath | None = None
-    """Where they run. Default: the config's folder."""
+    """Where they run. Default: the config's folder. One with a `torch/` package is refused, since
+    Python would import that."""
     image: Image | None = None
     """The container of smoke, or `"host"` for none. Default: the catalog's."""
 
@@ -166,9 +175,14 @@ class TestConfig(Section):
 
 class CacheConfig(Section):
     remote: CacheAddress | None = None
-    """The address of a compiler cache that a team shares."""
+    """The address of a compiler cache that a team shares. It is ccache's `remote_storage`:
+    `redis://[[USER:]PASSWORD@]HOST[:PORT][/DB]`, `http://[USER:PASSWORD@]HOST[:PORT]/PATH` with GET
+    and PUT, or, except for the docker builder, `file:///PATH`. Attributes such as `|read-only` may
+    follow."""
     farm: FarmAddress | None = None
-    """The address of an sccache-dist scheduler."""
+    """The address of an sccache-dist scheduler. Only `linux-x86_64` targets use it. Jobs are then
+    this machine's plus the workers' cores, up to eight times its own, since it still preprocesses
+    and links."""
 
 
 class PackageConfig(Section):
@@ -181,7 +195,8 @@ class PackageConfig(Section):
     patches: Annotated[tuple[FilePath, ...], Several] = ()
     """Files or folders."""
     env: dict[EnvName, Annotated[Text, OrWhole]] = {}
-    """Variables for its build, over those of `[build]`."""
+    """Variables for its build, over those of `[build]`. `TORCH_CUDA_ARCH_LIST` here asks for fewer
+    architectures."""
 
     @model_validator(mode="after")
     def _says_which(self) -> Self:
