@@ -57,7 +57,7 @@ class Farm:
 
 @contextmanager
 def farm(folder):
-    """Started as docs/caches.md says."""
+    """Started as docs/guides/caches.md says."""
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "-qq", "-t", folder, SCCACHE], check=True
     )

@@ -59,7 +59,7 @@ def test_every_check_and_variable_is_listed():
 
 
 def test_links_lead_somewhere():
-    for page in [PROJECT / "README.md", *(PROJECT / "docs").rglob("*.md")]:
+    for page in [*PROJECT.glob("*.md"), *(PROJECT / "docs").rglob("*.md")]:
         for link, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
             target = page.parent / link if link else page
             assert target.exists(), f"{page.name}: {link}"
@@ -67,6 +67,10 @@ def test_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
                 assert anchor in anchors, f"{page.name}: {link}#{anchor}"
+
+
+def test_the_page_that_released_configs_name_is_kept():
+    assert "reference.md#config-keys" in (PROJECT / "docs" / "config.md").read_text()
 
 
 def test_the_commands_in_the_manual_have_real_tasks_and_flags():
