@@ -57,7 +57,15 @@ def repacked(plan: Plan, work: Work, key: str) -> Artifact:
     def repack() -> store.Stored:
         raw = work.run()
         events.step("repack", f"{plan.version}, with --cuda-libs {plan.packing.cuda_libs}")
-        stamp = Stamp(plan.version, None, plan.build_tag, raw.commit, raw.provenance, raw.linked)
+        stamp = Stamp(
+            plan.version,
+            None,
+            plan.build_tag,
+            raw.commit,
+            raw.provenance,
+            raw.linked,
+            licences=raw.licences,
+        )
         made = repack_wheel(raw.wheel, raw.search, plan.packing, stamp, folder, raw.overlay)
         notes = {"findings": list(map(asdict, made.findings))}
         return store.Stored(made.artifact.path, made.artifact.sha256, notes, made.inputs)

@@ -43,6 +43,8 @@ class Stamp:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     # The versions of NVIDIA's libraries that its compile linked, by the name of their wheel.
     linked: Mapping[str, str] = field(default_factory=dict)
+    # Of what was linked statically.
+    licences: Mapping[str, bytes] = field(default_factory=dict)
     # All of its requirements, if they are not to follow from the wheel's own.
     requires: tuple[str, ...] | None = None
 
@@ -104,7 +106,8 @@ def repack_wheel(
             ),
         }
         fresh = {name: _encoded(text) for name, text in texts.items()}
-        fresh |= {f"licenses/{name}": text for name, text in licence_files(bundled).items()}
+        licences = {**licence_files(bundled), **stamp.licences}
+        fresh |= {f"licenses/{name}": text for name, text in licences.items()}
         _write_versioned(writer, wheel, versioned, stem, fresh)
         sha256 = writer.finish()
         parts = [tag.interpreter for tag in wheel.tags], [tag.abi for tag in wheel.tags], platforms

@@ -21,6 +21,8 @@ class RepackInput:
     overlay: dict[str, bytes | None] = field(default_factory=dict)
     # The versions of NVIDIA's libraries that were linked, by the name of their wheel.
     linked: dict[str, str] = field(default_factory=dict)
+    # Those of what was linked statically, by their path under `licenses/`.
+    licences: dict[str, bytes] = field(default_factory=dict)
 
 
 class Work(Protocol):

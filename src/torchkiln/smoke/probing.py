@@ -61,7 +61,8 @@ class Probe:
         def running() -> str:
             index = min(output.read_text().count("\n"), len(names) - 1)
             left = len(names) - index - 1
-            return f"running the check {names[index]}{self.suffix}, with {left} to follow"
+            more = f", with {left} to follow" if left else ""
+            return f"running the check {names[index]}{self.suffix}{more}"
 
         argv = [*self.python, "-E", "-s", "-m", "probe", "spec.json", output.name, *names]
         with progress.reporting("smoke", running):

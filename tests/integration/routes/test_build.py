@@ -15,6 +15,8 @@ import standin as standins
 import wheelkit
 from project import PROJECT
 
+from torchkiln.routes.compile import mkl
+
 pytestmark = [pytest.mark.needs("c++", "unzip"), pytest.mark.usefixtures("shared_home")]
 
 BIN = Path(sys.executable).parent
@@ -50,8 +52,11 @@ def test_builds_a_tested_wheel_and_never_twice(
     monkeypatch.setenv("USE_LEAK", "1")
     monkeypatch.setenv("CXXFLAGS", "--no-such-flag")
     flags += ["--label", "acme.1", "--env", "API_TOKEN=hunter2hunter2"]
+    # The stand-in links no MKL.
+    monkeypatch.setattr(mkl, "licence_files", lambda recipe: {"mkl-static/LICENSE.txt": b"Terms"})
     run = kiln("build", *flags)
 
+    assert wheelkit.text(run.wheel, ".dist-info/licenses/mkl-static/LICENSE.txt") == "Terms"
     assert list((tmp_path / "dist").iterdir()) == [run.wheel]
     assert re.fullmatch(
         r"torch-1.13.1\+cpu.acme.1-cp39-cp39-manylinux.*_x86_64.whl", run.wheel.name

@@ -84,7 +84,9 @@ def _file(path: Path) -> Row:
 def _checks(checks: Sequence[api.Check]) -> Rows:
     if passed := [check.id for check in checks if check.status == "passed"]:
         yield "passed", ", ".join(passed)
-    yield from listed("skipped", skipped(checks))
+        yield from listed("skipped", skipped(checks))
+    elif checks:
+        yield "skipped", f"all checks: {checks[0].reason}"
 
 
 def _install_command(wheels: Sequence[Path], numpy: str) -> str:

@@ -4,8 +4,20 @@ installs it, that path would change with the Python."""
 import os
 import shutil
 
+from torchkiln.builders import pythons
 from torchkiln.builders.base import Recipe
 from torchkiln.support import files, store
+
+
+def is_linked(recipe: Recipe) -> bool:
+    return any(name.startswith("mkl") for name in recipe.build_requires)
+
+
+def licence_files(recipe: Recipe) -> dict[str, bytes]:
+    """By their path under `licenses/`. MKL is linked statically, so the repack cannot find them."""
+    packages = pythons.packages_of(recipe.environment, recipe.target.python)
+    found = packages.glob("mkl_static-*.dist-info/**/LICENSE*")
+    return {f"mkl-static/{path.name}": path.read_bytes() for path in sorted(found)}
 
 
 def link_into_tree(recipe: Recipe) -> None:

@@ -71,7 +71,11 @@ class CompileWork:
         commit = self._plan.facts.source.commit
         takes_from_pip = self._plan.packing.cuda_libs == "pip"
         linked = linked_versions(self._recipe, self._runner) if takes_from_pip else {}
-        return RepackInput(TorchWheel(self.raw_wheel()), search, record, commit, linked=linked)
+        wheel = TorchWheel(self.raw_wheel())
+        if mkl.is_linked(self._recipe) and not self._recipe.environment.is_dir():
+            self._runner.prepare()  # `clean` has removed it, and MKL's licence with it.
+        licences = mkl.licence_files(self._recipe)
+        return RepackInput(wheel, search, record, commit, linked=linked, licences=licences)
 
     def library_folders(self) -> list[Path]:
         return self._runner.library_folders()
@@ -120,7 +124,7 @@ class CompileWork:
                 files.remove(tree.build)
                 state.builder, state.configured = self._runner.identity(), None
             self._bring_up_to_date(state)
-            if any(name.startswith("mkl") for name in self._recipe.build_requires):
+            if mkl.is_linked(self._recipe):
                 mkl.link_into_tree(self._recipe)
             yield state
 
