@@ -34,8 +34,11 @@ def file_differences(ours: Inspection, theirs: Inspection) -> Iterator[Differenc
         if (mine and other and mine.sha256 == other.sha256) or is_compared_as_library:
             continue
         change = "changed" if mine and other else "only here" if mine else "only there"
-        effect, why = _explained(path, mine, other, patched, package) or _unexplained(
-            path, file, package, is_lost=not mine and ours.release == theirs.release
+        is_lost = not mine and ours.release == theirs.release
+        effect, why = (
+            _spliced(path, ours, theirs)
+            or _explained(path, mine, other, patched, package)
+            or _unexplained(path, file, package, is_lost)
         )
         groups.setdefault((effect, f"{change}, {part_of(path, file, package)}", why), []).append(
             path
@@ -49,6 +52,14 @@ def _patched(ours: Inspection, theirs: Inspection) -> set[str]:
     here, there = (each.provenance.get("patches", []) for each in (ours, theirs))
     unshared = [patch for patch in [*here, *there] if (patch in here) != (patch in there)]
     return {path for patch in unshared for path in patch.get("files", [])}
+
+
+def _spliced(path: str, ours: Inspection, theirs: Inspection) -> tuple[Effect, str] | None:
+    """Such a library keeps the official one's build ID, though its code has changed."""
+    here, there = (each.provenance.get("spliced", {}).get(path) for each in (ours, theirs))
+    if here == there or path not in ours.files.keys() & theirs.files.keys():
+        return None
+    return "expected", "a patch is spliced into it, and the provenance lists the functions"
 
 
 def _explained(
