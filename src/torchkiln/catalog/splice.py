@@ -42,6 +42,11 @@ def sleef() -> str:
     return str(load("splice")["sleef"])
 
 
+def triplet_with_own_glibc(gcc: str) -> str | None:
+    rows: dict[str, str] = load("splice")["with-own-glibc"]
+    return rows.get(gcc)
+
+
 def include_folders() -> list[str]:
     return list(load("splice")["include-folders"])
 

@@ -49,7 +49,7 @@ class Downloads:
 
     def has_nvidia(self, requirements: Iterable[Requirement], target: Target) -> bool:
         wanted = _nvidia_among(requirements, target, [""])
-        return all(_is_stored(self._nvidia_folder(each, target)) for each in wanted)
+        return all(_is_stored(self._wheel_folder(each, target)) for each in wanted)
 
     def nvidia(self, requirements: Iterable[Requirement], target: Target) -> list[Path]:
         """NVIDIA's wheels among `requirements`, and those that they require in turn."""
@@ -58,10 +58,7 @@ class Downloads:
         for requirement in queue:
             name = canonicalize_name(requirement.name)
             if name not in wheels:
-                folder = self._nvidia_folder(requirement, target)
-                pin = f"{name}{requirement.specifier}"
-                item = offline_items.wheel(pin, target.platform)
-                wheels[name] = self._get(item, folder, [[pin]], target)
+                wheels[name] = self.wheel(requirement, target)
             queue += [
                 needed
                 for needed in _nvidia_among(
@@ -71,10 +68,16 @@ class Downloads:
             ]
         return list(wheels.values())
 
+    def wheel(self, requirement: Requirement, target: Target) -> Path:
+        """One that is the same for every Python, without those that it requires."""
+        pin = f"{canonicalize_name(requirement.name)}{requirement.specifier}"
+        item = offline_items.wheel(pin, target.platform)
+        return self._get(item, self._wheel_folder(requirement, target), [[pin]], target)
+
     def _official_folder(self, release: str, target: Target, name: str = "torch") -> Path:
         return self._folder / f"{name}-{release}-{target.name}-{target.platform}"
 
-    def _nvidia_folder(self, requirement: Requirement, target: Target) -> Path:
+    def _wheel_folder(self, requirement: Requirement, target: Target) -> Path:
         key = fingerprint(str(requirement.specifier), target.platform)
         return self._folder / f"{canonicalize_name(requirement.name)}-{key}"
 

@@ -218,7 +218,9 @@ def test_bindings_and_python_files_give_a_wheel_like_any_other(splice, kiln, bas
     site = wheelkit.unpack(run.wheel, tmp_path / "site")
     assert wheelkit.python("import torch; print(torch.answer())", site) == "50.0"
     differences = kiln("diff", "--wheel", run.wheel, "--against", base).ok
-    assert "libtorch_cpu.so" in json.dumps(differences.body)
+    said = json.dumps(differences.body)
+    assert "libtorch_cpu.so" in said
+    assert "spliced into it" in said
 
 
 def test_smoke_notices_old_code(splice, release, kiln, tmp_path):
@@ -250,6 +252,18 @@ def test_refuses_a_source_that_is_not_the_release(splice, release, tmp_path, oth
     assert named in splice(changes, source=source).refused("splice-source-mismatch")
 
 
+def test_unnamed_constants_are_told_by_their_bytes(splice, release, tmp_path):
+    source, changes = shutil.copytree(release.source, tmp_path / "other"), {EXTRA: ("40", "41")}
+    for renumbered in (('"._2"', '"._3"'), ('"._1"', '"._2"')):
+        write(source, {EXTRA: renumbered})
+    seen = release.observe(libraries_of(splice(changes, source=source), tmp_path))
+    assert seen == release.observe(release.compiled(changes, tmp_path / "patch"))
+
+    shutil.rmtree(tmp_path / "patch")
+    write(source, {EXTRA: ("5, 7}", "5, 9}")})
+    assert "undeclared_helper" in splice(changes, source=source).refused("splice-source-mismatch")
+
+
 def test_refuses_a_header_of_device_code_only_where_the_wheel_has_it(splice, release, tmp_path):
     changes = {"aten/src/ATen/Math.h": ("x / 2 * 2", "x / 4 * 4")}
     with_cuda = release.wheel(tmp_path / "cuda", cuda="11.7")
@@ -279,6 +293,40 @@ def test_a_header_that_only_ships_is_replaced(splice, release, tmp_path):
     run = splice({name: ("1", "2")}, wheel=wheel)
     copies = [each for each in wheelkit.names(run.wheel) if each.endswith(name)]
     assert [zipfile.ZipFile(run.wheel).read(each) for each in copies] == [b"#define PREFIX 2\n"] * 2
+
+
+def test_a_header_beside_its_template_gives_way_to_the_wheels(splice, release, tmp_path):
+    source = shutil.copytree(release.source, tmp_path / "source")
+    header, use = "c10/Factor.h", ("namespace at {", "#include <c10/Factor.h>\nnamespace at {")
+    write(source, {header: "#define FACTOR 0\n", f"{header}.in": "#define FACTOR @FACTOR@\n"})
+    wheel = release.wheel(tmp_path / "more", {f"torch/include/{header}": "#define FACTOR 3\n"})
+    run = splice({OPS: [use, ("x * 3;", "x * FACTOR;")]}, wheel=wheel, source=source).ok
+    assert "splice-changes-nothing" in run.ids("warning")
+
+    shutil.rmtree(tmp_path / "patch")
+    hunk = "@@ -1 +1 @@\n-#define FACTOR 0\n+#define FACTOR 1\n"
+    write(tmp_path, {"b.patch": f"--- a/{header}\n+++ b/{header}\n{hunk}"})
+    run = splice(TRIPLED, "--patch", "b.patch", wheel=wheel, source=source)
+    assert f"makes from {header}.in" in run.refused("splice-unsafe")
+
+
+def test_a_link_in_the_source_is_a_file_in_the_wheel(splice, release, tmp_path):
+    source = shutil.copytree(release.source, tmp_path / "source")
+    (source / "c10/Alias.h").symlink_to("core/Registry.h")
+    copy = {"torch/include/c10/Alias.h": source / "c10/core/Registry.h"}
+    run = splice(TRIPLED, wheel=release.wheel(tmp_path / "more", copy), source=source).ok
+    assert replaced(run) == ["at::scale(int)"]
+
+
+def test_a_file_that_its_namesake_includes_is_not_compiled_alone(splice, release, tmp_path):
+    source = shutil.copytree(release.source, tmp_path / "source")
+    inner, text = "aten/generic/Answer.cpp", (source / "aten/Answer.cpp").read_text()
+    outer = '#define WANTED\n#include "generic/Answer.cpp"\n'
+    write(source, {inner: f"#ifdef WANTED\n{text}#else\n#error\n#endif\n"})
+    write(source, {"aten/Answer.cpp": outer})
+    patch = official.Official(tmp_path).patched({inner: ("42", "43")}, tmp_path / "inner")
+    run = splice(TRIPLED, "--patch", patch, source=source).ok
+    assert sorted(replaced(run)) == ["answer", "at::scale(int)"]
 
 
 def test_a_repository_must_be_at_the_release(splice, release, tmp_path, monkeypatch):

@@ -18,6 +18,8 @@ _INCLUDE = re.compile(r'#\s*include\s*\\?([<"])([^<>"\n\\]+)')
 _PASTED = re.compile(r"(\w\w+)\s*##|##\s*(\w\w+)")
 # One file that stands for all that the build generates.
 _GENERATED = "<generated>"
+# And one for MKL's headers.
+_MKL, _OF_MKL = "<mkl>", re.compile(r"mkl(_\w+)?\.h")
 _SHOWN = 10
 
 
@@ -70,6 +72,8 @@ class Sources:
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(user), name))
         if is_quoted and beside in self._texts:
             return [beside]
+        if _OF_MKL.fullmatch(name) and name not in self._by_name:
+            return [_MKL]
         name = re.sub(r"^(\.\.?/)+", "", name)
         named = self._by_name.get(posixpath.basename(name), [])
         if is_quoted or "/" in name:
@@ -129,6 +133,9 @@ class Sources:
         order = [None, *splice.variants()]
         return sorted(units, key=lambda unit: (order.index(unit.variant), unit.path))
 
+    def needs_mkl(self, units: Iterable[Unit]) -> bool:
+        return not self._with_includers([_MKL]).isdisjoint(unit.path for unit in units)
+
     def _is_compiled(self, path: str) -> bool:
         is_source = splice.is_among("sources", path) or splice.is_among("c-sources", path)
         if not is_source and not path.endswith(".cu"):
@@ -150,8 +157,10 @@ class Sources:
             is_binding = f'"{path}"' in self._binding_lists()
             candidates = [u for u in candidates if splice.uses_python(u.library) == is_binding]
         # A source file may be only ever included, and its includers are compiled.
-        is_included = any(map(self._is_compiled, self._with_includers([path]) - {path}))
-        if not candidates and not is_included:
+        includers = list(filter(self._is_compiled, self._with_includers([path]) - {path}))
+        if posixpath.basename(path) in map(posixpath.basename, includers):
+            candidates = list(filter(self._has_namesake, candidates))
+        if not candidates and not includers:
             what = "the patches change" if path == change.path else f"{change.path} can affect"
             raise unsafe(f"{what} {path}, which is in none of {', '.join(splice.libraries())}")
         return candidates
@@ -159,6 +168,9 @@ class Sources:
     def _present(self, units: Iterable[Unit]) -> list[Unit]:
         libraries = self._official.libraries
         return [unit for unit in units if unit.file_name in libraries[unit.library].file_names]
+
+    def _has_namesake(self, unit: Unit) -> bool:
+        return len(self._official.libraries[unit.library].locals_of(unit.file_name)) > 1
 
     def _binding_lists(self) -> str:
         files, pattern = splice.binding_lists()

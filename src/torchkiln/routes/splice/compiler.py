@@ -26,7 +26,7 @@ from torchkiln.support import events, files, process, store
 
 _T = TypeVar("_T")
 _WHEEL, _PYTHON, _CUDA = "kiln-wheel", "kiln-python", "kiln-cuda"
-_SLEEF = "kiln-sleef"
+_SLEEF, _MKL = "kiln-sleef", "kiln-mkl"
 _SEPARATE = ["-ffunction-sections", "-fdata-sections"]
 _LISTED = re.compile(r" *([0-9a-f]+):\t")
 _FUNCTION = re.compile(rb"^\t\.type\t(\S+), @function$", re.MULTILINE)
@@ -91,17 +91,18 @@ def compiler_for(official: Unpacked, facts: Facts, target: Target) -> Compiler:
     for each in facts.machine.compilers:
         if each.is_gcc and (own := _compiler(Path(each.cxx))).banner == official.compiler:
             return own
-    platform, version = conda.platform(target.platform), gcc_version(official.compiler)
+    platform = conda.platform(target.platform)
     assert platform
     glibc = conda.oldest_glibc()
     if official.newest_glibc > numbers(glibc):
         glibc = conda.glibc(official.wheel.version.public, target.cuda)
-    specs = [
-        f"gxx_impl_{platform.subdir} {version[0]}.{version[1]}.*",
-        f"sysroot_{platform.subdir} {glibc}.*",
-    ]
+    version = "{}.{}".format(*gcc_version(official.compiler))
+    specs = [f"gxx_impl_{platform.subdir} {version}.*"]
+    if not (triplet := splice.triplet_with_own_glibc(version)):
+        triplet = platform.triplet
+        specs.append(f"sysroot_{platform.subdir} {glibc}.*")
     prefix = downloads.from_conda_forge(specs, facts.workspace, glibc)
-    return _compiler(prefix / "bin" / f"{platform.triplet}-g++")
+    return _compiler(prefix / "bin" / f"{triplet}-g++")
 
 
 def _compiler(program: Path) -> Compiler:
@@ -112,8 +113,11 @@ def _compiler(program: Path) -> Compiler:
 class Compiles:
     """Each is kept under its preprocessed text, so an unpatched file is compiled only once."""
 
-    def __init__(self, compiler: Compiler, official: Unpacked, facts: Facts) -> None:
+    def __init__(
+        self, compiler: Compiler, official: Unpacked, facts: Facts, needs_mkl: bool
+    ) -> None:
         self._compiler, self._official, self._workspace = compiler, official, facts.workspace
+        self._needs_mkl = needs_mkl
         self._records: set[Path] = set()
         self._is_stopped = False
 
@@ -138,6 +142,8 @@ class Compiles:
         if self._official.lacks_sleef_header and any(unit.needs_newer_cpu for unit in units):
             sleef = downloads.from_conda_forge([splice.sleef()], self._workspace)
             (folder / _SLEEF).symlink_to(sleef / "include")
+        if self._needs_mkl:
+            downloads.write_mkl_headers(self._official.wheel, self._workspace, folder / _MKL)
         if any(splice.uses_python(unit.library) for unit in units):
             wheel = self._official.wheel
             (folder / _PYTHON).symlink_to(downloads.python_headers(wheel, self._workspace))
@@ -151,7 +157,7 @@ class Compiles:
 
     def _reading(self, unit: Unit) -> list[str]:
         folders = [f"{SOURCE}/{name}".removesuffix("/.") for name in splice.include_folders()]
-        folders += [_WHEEL, _SLEEF]
+        folders += [_WHEEL, _SLEEF, _MKL]
         if splice.uses_python(unit.library):
             folders += [_PYTHON, _CUDA]
         return [*self.flags(unit), *(f"-I{each}" for each in folders), f"{SOURCE}/{unit.path}"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from torchkiln.builders import conda_forge, pythons
-from torchkiln.catalog import splice
+from torchkiln.catalog import build, splice
 from torchkiln.formats.wheel import Wheel
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.workspace import Workspace
@@ -48,7 +48,18 @@ def python_headers(torch: TorchWheel, workspace: Workspace) -> Path:
 def write_cuda_headers(torch: TorchWheel, workspace: Workspace, folder: Path) -> None:
     wanted = splice.cuda_header_wheels(torch.version.public, torch.target.cuda)
     for path in Downloads(workspace.downloads).nvidia(map(Requirement, wanted), torch.target):
-        for name, member in Wheel(path).members.items():
-            if inside := name.partition("/include/")[2]:
-                (folder / inside).parent.mkdir(parents=True, exist_ok=True)
-                (folder / inside).write_bytes(member.read())
+        _write_headers(path, folder)
+
+
+def write_mkl_headers(torch: TorchWheel, workspace: Workspace, folder: Path) -> None:
+    """In the version that a compile of this release links."""
+    library = Requirement(build.mkl_requires(torch.version.public)[0])
+    wanted = Requirement(f"mkl-include{library.specifier}")
+    _write_headers(Downloads(workspace.downloads).wheel(wanted, torch.target), folder)
+
+
+def _write_headers(wheel: Path, folder: Path) -> None:
+    for name, member in Wheel(wheel).members.items():
+        if inside := name.partition("/include/")[2]:
+            (folder / inside).parent.mkdir(parents=True, exist_ok=True)
+            (folder / inside).write_bytes(member.read())

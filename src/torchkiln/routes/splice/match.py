@@ -4,6 +4,7 @@ That proves that the source, the compiler and the flags are those of the officia
 gives the address of each of the file's private functions and variables.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from torchkiln.routes.splice.refusals import Unsafe
 Disassembler = Callable[[Sequence[bytes]], list[list[int]]]
 _DIFFERS = "is not the same in the official library"
 _MOST_PADDING = 64
+# The compiler counts unnamed things, and the count depends on the system's headers.
+_NUMBERED = re.compile(r"\.rodata\.(\._(?:anon_)?\d+)")
 
 
 @dataclass
@@ -54,7 +57,15 @@ def find(file: ObjectFile, file_name: str, library: Library, disassemble: Disass
 
 class _Matcher:
     def __init__(self, file: ObjectFile, library: Library, local: dict[str, Symbol]) -> None:
-        self._file, self._library, self._local = file, library, local
+        self._file, self._library = file, library
+        # Constants such as the `{0}` of a call. They are told by their bytes, not by their names.
+        self._numbered = {
+            number: name[1]
+            for number, section in enumerate(file.sections)
+            if (name := _NUMBERED.fullmatch(section.name)) and not section.relocations
+        }
+        numbered = set(self._numbered.values())
+        self._local = {name: each for name, each in local.items() if name not in numbered}
         self._symbols: dict[int, list[Symbol]] = defaultdict(list)
         for symbol in sorted(file.symbols, key=lambda each: each.value):
             is_named = symbol.kind != elf.STT_SECTION and not symbol.name.startswith(".L")
@@ -180,6 +191,9 @@ class _Matcher:
 
     def _is_at(self, number: int, offset: int, address: int) -> bool:
         """Jump tables and other constants without a name cannot be found, and pass."""
+        if number in self._numbered:
+            data = self._file.sections[number].data
+            return self._library.at(address - offset, len(data)) == data
         if number not in self._spans:
             return not self._file.sections[number].has(elf.SHF_EXECINSTR)
         start = self._spans[number].start

@@ -18,6 +18,7 @@ from torchkiln.source.git.repository import Repository
 # The compiler sees each tree under this name, in a folder of its own.
 SOURCE = "kiln-source"
 _SHOWN = 10
+_LINK = "120000 "
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Change:
 
 
 class Trees:
-    def __init__(self, facts: Facts, scratch: Path) -> None:
+    def __init__(self, facts: Facts, official: Unpacked, scratch: Path) -> None:
+        self._official = official
         self.before, self.after = scratch / "before" / SOURCE, scratch / "after" / SOURCE
         git = self._git = Repository(scratch / "source.git").prepare()
         touched = [path for patch in facts.patches for path in patch.paths]
@@ -51,12 +53,24 @@ class Trees:
             raise unsafe(f"the patches remove or rename {path}")
         if before is None and splice.is_among("sources", path):
             raise unsafe(f"the patches add the source file {path}")
+        if before is not None and path not in self._blobs:
+            raise unsafe(f"the patches change {path}, which the build makes from {path}.in")
         return Change(path, (before or b"").decode("latin-1"), after.decode("latin-1"))
 
     @cached_property
-    def _blobs(self) -> dict[str, str]:
+    def _entries(self) -> dict[str, str]:
         rows = (row.split("\t", 1) for row in self._git.names("ls-tree", "-rz", self._old))
-        return {path: entry.split()[2] for entry, path in rows if " blob " in entry}
+        return {path: entry for entry, path in rows if " blob " in entry}
+
+    @cached_property
+    def _blobs(self) -> dict[str, str]:
+        blobs = {path: entry.split()[2] for path, entry in self._entries.items()}
+        # A header beside its template only stands in for the one that CMake writes.
+        return {
+            path: blob
+            for path, blob in blobs.items()
+            if f"{path}.in" not in blobs or f"{HEADERS}/{path}" not in self._official.blobs
+        }
 
     @cached_property
     def paths(self) -> list[str]:
@@ -91,15 +105,21 @@ class Trees:
         file = self.after / path
         return file.read_bytes().decode("latin-1") if file.is_file() else ""
 
-    def require_release(self, official: Unpacked) -> None:
+    def require_release(self) -> None:
         """Every header and Python file that the wheel has too must be the same."""
+        official = self._official
         common = {
             path: blob
             for name, blob in official.blobs.items()
             for path in (name, *_sources_of(name))
             if path in self._blobs and not graft.is_generated(path)
         }
-        differing = sorted(path for path, blob in common.items() if self._blobs[path] != blob)
+        # For a link, the wheel has the file that it leads to.
+        differing = sorted(
+            path
+            for path, blob in common.items()
+            if self._blobs[path] != blob and not self._entries[path].startswith(_LINK)
+        )
         if differing or not common:
             raise not_the_release(
                 f"The source is not that of torch {official.wheel.version}: {len(differing)} of "
@@ -107,8 +127,9 @@ class Trees:
                 differing[:_SHOWN],
             )
 
-    def shipped_files(self, official: Unpacked) -> dict[str, bytes | None]:
+    def shipped_files(self) -> dict[str, bytes | None]:
         """The wheel's copies of the files that change, and new headers beside such."""
+        official = self._official
         members, found = official.wheel.members, dict[str, bytes | None]()
         folders = {posixpath.dirname(name) for name in members}
         for change in self.changes:

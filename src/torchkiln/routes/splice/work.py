@@ -36,10 +36,10 @@ class SpliceWork:
     def prepare(self) -> str:
         facts = self._facts
         with files.scratch(facts.workspace.scratch) as scratch:
-            trees = Trees(facts, scratch)
             official = self._official = Unpacked(self._base.wheel, facts.workspace)
-            trees.require_release(official)
-            self._overlay = self._python_files() | trees.shipped_files(official)
+            trees = Trees(facts, official, scratch)
+            trees.require_release()
+            self._overlay = self._python_files() | trees.shipped_files()
             trees.write()
             sources = Sources(trees, official)
             if units := sources.units():
@@ -62,7 +62,7 @@ class SpliceWork:
     def _splice(self, trees: Trees, sources: Sources, units: list[Unit]) -> None:
         official, facts = self._official, self._facts
         compiler = compiler_for(official, facts, self._plan.target)
-        compiles = Compiles(compiler, official, facts)
+        compiles = Compiles(compiler, official, facts, sources.needs_mkl(units))
         sources.require_known_macros(flag for unit in units for flag in compiles.flags(unit))
         try:
             compared = Comparison(trees, official, compiler, compiles, self._jobs).run(units)

@@ -1,5 +1,12 @@
 namespace at {
-int undeclared_helper(int x) { return x + 40; }
+// As older compilers name the constants of braced lists.
+static const int even[] asm("._1") = {0, 2, 4, 6};
+static const int odd[] asm("._2") = {1, 3, 5, 7};
+int undeclared_helper(int x) {
+  x += even[x & 3];
+  x -= odd[x / 2 & 3];
+  return x + 40;
+}
 
 #ifdef USE_EXTRA
 int extra() { return 1; }
