@@ -252,9 +252,9 @@ def test_refuses_a_source_that_is_not_the_release(splice, release, tmp_path, oth
     assert named in splice(changes, source=source).refused("splice-source-mismatch")
 
 
-def test_unnamed_constants_are_told_by_their_bytes(splice, release, tmp_path):
+def test_what_the_compiler_numbers_is_told_by_its_bytes(splice, release, tmp_path):
     source, changes = shutil.copytree(release.source, tmp_path / "other"), {EXTRA: ("40", "41")}
-    for renumbered in (('"._2"', '"._3"'), ('"._1"', '"._2"')):
+    for renumbered in (('"._2"', '"._3"'), ('"._1"', '"._2"'), ("part.7", "part.9")):
         write(source, {EXTRA: renumbered})
     seen = release.observe(libraries_of(splice(changes, source=source), tmp_path))
     assert seen == release.observe(release.compiled(changes, tmp_path / "patch"))

@@ -6,7 +6,7 @@ gives the address of each of the file's private functions and variables.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from torchkiln.formats import elf_object as elf
@@ -27,6 +27,7 @@ _DIFFERS = "is not the same in the official library"
 _MOST_PADDING = 64
 # The compiler counts unnamed things, and the count depends on the system's headers.
 _NUMBERED = re.compile(r"\.rodata\.(\._(?:anon_)?\d+)")
+_CLONE_NUMBER = re.compile(r"\.\d+")
 
 
 @dataclass
@@ -49,10 +50,28 @@ def find(file: ObjectFile, file_name: str, library: Library, disassemble: Disass
     problems = []
     for local_symbols in candidates:
         try:
-            return _Matcher(file, library, local_symbols).run(disassemble)
+            return _Matcher(file, library, _renumbered(local_symbols, file)).run(disassemble)
         except Unsafe as problem:
             problems.append(problem)
     raise problems[0]
+
+
+def _renumbered(theirs: dict[str, Symbol], file: ObjectFile) -> dict[str, Symbol]:
+    """Their clones, such as `f.constprop.180`, under our numbers, where each side has just one."""
+    own = _clones(each for each in file.symbols if each.binding == elf.STB_LOCAL)
+    found = dict(theirs)
+    for stem, names in _clones(theirs.values()).items():
+        if len(names) == len(own[stem]) == 1:
+            found[own[stem][0]] = found.pop(names[0])._replace(name=own[stem][0])
+    return found
+
+
+def _clones(symbols: Iterable[Symbol]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for symbol in symbols:
+        if symbol.kind == elf.STT_FUNC and _CLONE_NUMBER.search(symbol.name):
+            found[_CLONE_NUMBER.sub("", symbol.name)].append(symbol.name)
+    return found
 
 
 class _Matcher:
