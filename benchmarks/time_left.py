@@ -2,6 +2,7 @@
 
 Usage: time_left.py LOG [EARLIER_LOG...]. LOG is the .ninja_log of a build, of which the run of
 ninja with the most steps is replayed. The earlier logs weigh its steps, as a workspace's do.
+CUDA files are weighed for one architecture.
 """
 
 import sys

@@ -16,6 +16,6 @@ def canary_kind(object_file: str) -> str | None:
     return None
 
 
-def usual_seconds(step: str) -> float:
-    rows = load("steps")["seconds"]
-    return float(next(row["seconds"] for row in rows if re.search(row["step"], step)))
+def usual_seconds(step: str, archs: int) -> float:
+    row = next(row for row in load("steps")["seconds"] if re.search(row["step"], step))
+    return float(row["seconds"] + archs * row.get("per-arch", 0))

@@ -89,3 +89,10 @@ def test_paths_with_spaces_and_drives_survive_the_manifest(tmp_path):
     written = (tmp_path / "short.ninja").read_text()
     assert written.startswith(f"{statement}\n  FLAGS = /O2\n")
     assert written.endswith("build canary: phony a$ b/c.obj\n")
+
+
+def test_each_architecture_makes_only_the_cuda_files_heavier():
+    steps = ["a/Sort.cu.o", "a/Sort.cpp.o"]
+    one, seven = weigh(steps, [], archs=1), weigh(steps, [], archs=7)
+    assert seven["a/Sort.cu.o"] > 3 * one["a/Sort.cu.o"]
+    assert seven["a/Sort.cpp.o"] == one["a/Sort.cpp.o"]

@@ -78,7 +78,7 @@ class Canary:
         if samples.objects:
             manifest.write_shortcut(self._build / _MANIFEST, {_TARGET: list(samples.objects)})
             steps = self._pending(program, _TARGET) or set()
-            self._watch.expect("canary", weigh(steps, self._earlier_logs()))
+            self._watch.expect("canary", self._weights(steps))
             events.step("compile", f"the canary compiles {_listed(samples.objects.values())}")
             if not (outcome := self._run([*program, "-j", str(jobs), _TARGET], self._watch)).ok:
                 return outcome
@@ -87,8 +87,11 @@ class Canary:
         # Before 1.0, setuptools compiles the bindings, after CMake's build has ended.
         if catalog.BINDINGS not in sources.values() and not any(self._build.glob("temp.*")):
             pending.add(catalog.BINDINGS_BY_SETUPTOOLS)
-        self._watch.expect("compile", weigh(pending, self._earlier_logs()))
+        self._watch.expect("compile", self._weights(pending))
         return None
+
+    def _weights(self, steps: set[str]) -> dict[str, float]:
+        return weigh(steps, self._earlier_logs(), len(self._recipe.arch))
 
     def _uses_ninja(self) -> bool:
         return is_for_ninja(self._build) and (self._build / "build.ninja").exists()

@@ -17,7 +17,7 @@ _FIRST_FORECAST_SECONDS = 10
 _FIRST_FORECAST_SHARE = 0.03
 
 
-def weigh(steps: Collection[str], logs: Iterable[Path]) -> dict[str, float]:
+def weigh(steps: Collection[str], logs: Iterable[Path], archs: int = 1) -> dict[str, float]:
     """The seconds that each step should take. Of ninja's `logs`, the first that has it counts."""
     earlier: dict[str, float] = {}
     for log in logs:
@@ -27,7 +27,7 @@ def weigh(steps: Collection[str], logs: Iterable[Path]) -> dict[str, float]:
             if entry.end - entry.start >= _LEAST_TELLING_SECONDS
         }
         earlier = timed | earlier
-    usual = {step: catalog.usual_seconds(step) for step in steps}
+    usual = {step: catalog.usual_seconds(step, archs) for step in steps}
     known = usual.keys() & earlier.keys()
     # The catalog's seconds are those of another machine.
     scale = (
