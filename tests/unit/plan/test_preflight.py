@@ -259,6 +259,8 @@ def test_switches_that_a_release_does_not_compile_with(plan, tmp_path):
     assert "thread pool" in plan(*CPU, *off, commit="v1.7.1").refused("env-contradiction")
     assert plan(*CPU, *off[:-1], commit="v1.7.1").ok
     assert plan(*CPU, *off, commit="v1.8.0").ok
+    no_lookup = plan(*CPU, "--env=BUILD_CAFFE2=0", "--env=USE_FBGEMM=0", commit="v1.7.0")
+    assert "EmbeddingLookupIdx" in no_lookup.refused("env-contradiction")
     write(tmp_path, {"a.patch": "--- /dev/null\n+++ b/caffe2/utils/a.h\n@@ -0,0 +1 @@\n+//\n"})
     assert plan(*CPU, *off, "--patch=a.patch", commit="v1.7.1").ok
 
