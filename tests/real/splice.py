@@ -116,7 +116,9 @@ def main(release: str, folder: Path, tests: list[str]) -> None:
     folder.mkdir(parents=True)
     patch = write_patch(release, NEW_PARAMETER, folder / "parameter.patch")
     program, *arguments = command(release, patch)
-    argv = [Path(sys.executable).with_name(program), *arguments, "--json"]
+    # Or smoke would pull an image from a registry.
+    (folder / "host.toml").write_text('[test]\nimage = "host"\n')
+    argv = [Path(sys.executable).with_name(program), *arguments, "--config=host.toml", "--json"]
     built = json.loads(subprocess.check_output(argv, cwd=folder))
     assert {check["id"]: check["status"] for check in built["checks"]}["splice"] == "passed"
 
