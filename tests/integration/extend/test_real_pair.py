@@ -16,7 +16,8 @@ from torchkiln.smoke.runners import HostRunner
 
 PATCH = "--- /dev/null\n+++ b/{}/acme.py\n@@ -0,0 +1 @@\n+patched = True\n"
 CONFIG = '[[packages]]\nname = "torchvision"\npatches = ["vision.patch"]\n'
-CHECKS = ["import", "nms", "roi-align", "jpeg", "png"]
+# The official wheel for aarch64 has no image decoders.
+CHECKS = ["import", "nms", "roi-align"]
 
 
 @pytest.mark.official
@@ -28,7 +29,8 @@ def test_the_official_torchvision_runs_beside_a_grafted_torch(kiln, tmp_path, sh
     run = kiln("build", *flags, "--config=a.toml", "--label=acme.1", "--no-smoke").ok
     torch, vision = (Path(each["path"]) for each in run.body["artifacts"])
     assert vision.name.startswith("torchvision-0.11.3+cpu.acme.1-cp39")
-    assert "Requires-Dist: torch (==1.10.2)" in wheelkit.text(vision, "METADATA")
+    # The official requirement admits our torch, and so stays.
+    assert "Requires-Dist: torch" in wheelkit.text(vision, "METADATA").splitlines()
     assert kiln("inspect", "--wheel", vision).ok
 
     # Under an emulator pip would take minutes, so this machine's installs them.
@@ -37,7 +39,8 @@ def test_the_official_torchvision_runs_beside_a_grafted_torch(kiln, tmp_path, sh
     conda_forge.install(["python 3.9.*"], prefix, workspace, subdir="linux-aarch64", glibc="2.28")
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--only-binary=:all:"]
     pip += ["--python-version=3.9", "--platform=manylinux2014_aarch64", "--target", site]
-    subprocess.run([*pip, torch, vision, "numpy<2"], check=True)
+    # This torch imports pkg_resources, which a virtual environment of its time has.
+    subprocess.run([*pip, "--upgrade", torch, vision, "numpy<2", "setuptools<70"], check=True)
 
     spec = {"modules": ["torch.acme", "torchvision.acme"], "release": [0, 11, 3]}
     probing.write_probe(tmp_path / "probe", spec | {"binaries": [], "switched_off": []})
