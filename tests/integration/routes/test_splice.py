@@ -217,6 +217,7 @@ def test_bindings_and_python_files_give_a_wheel_like_any_other(splice, kiln, bas
     assert "1.13.1+cpu.k" in run.wheel.name
     site = wheelkit.unpack(run.wheel, tmp_path / "site")
     assert wheelkit.python("import torch; print(torch.answer())", site) == "50.0"
+    assert kiln("validate").ok.checks["splice"] == "passed"
     differences = kiln("diff", "--wheel", run.wheel, "--against", base).ok
     said = json.dumps(differences.body)
     assert "libtorch_cpu.so" in said
