@@ -4,13 +4,12 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from torchkiln.model.results import Finding
-from torchkiln.support import events
+from torchkiln.support import background, events
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -48,12 +47,10 @@ class Console:
         self._stage = "torchkiln"
         self._last_event = monotonic()
 
-    @contextmanager
-    def breaking_silence(self) -> Iterator[None]:
+    def breaking_silence(self) -> AbstractContextManager[None]:
         """pip, CMake and a linker can work for minutes without a word."""
-        finished = threading.Event()
 
-        def watch() -> None:
+        def watch(finished: threading.Event) -> None:
             wait = _SILENT_SECONDS
             while not finished.wait(wait):
                 silent = monotonic() - self._last_event
@@ -61,13 +58,7 @@ class Console:
                     self._print(f"{self._stage}:", "bold", f"still working ({duration(silent)})")
                 wait = _SILENT_SECONDS - silent if silent < _SILENT_SECONDS else silent
 
-        thread = threading.Thread(target=watch)
-        thread.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            thread.join()
+        return background.alongside(watch)
 
     def __call__(self, event: events.Event) -> None:
         self._last_event = monotonic()

@@ -2,33 +2,25 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import copy_context
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
-from torchkiln.support import events
+from torchkiln.support import background, events
 
 # The pause doubles up to the longest, which is shorter than the console's own patience.
 FIRST_PAUSE_SECONDS = 10.0
 _LONGEST_PAUSE_SECONDS = 25.0
 
 
-@contextmanager
-def reporting(stage: str, activity: str | Callable[[], str]) -> Iterator[None]:
+def reporting(stage: str, activity: str | Callable[[], str]) -> AbstractContextManager[None]:
     """`activity` completes "still ...". A function is called for it, from another thread."""
-    started, finished = time.monotonic(), threading.Event()
+    started = time.monotonic()
 
-    def report() -> None:
+    def report(finished: threading.Event) -> None:
         pause = FIRST_PAUSE_SECONDS
         while not finished.wait(pause):
             text = activity if isinstance(activity, str) else activity()
             events.step(stage, f"still {text} ({time.monotonic() - started:.0f} s)")
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    thread = threading.Thread(target=copy_context().run, args=[report])
-    thread.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        thread.join()
+    return background.alongside(report)
