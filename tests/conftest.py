@@ -68,6 +68,9 @@ def isolated(tmp_path, monkeypatch, request):
     monkeypatch.setenv("TORCHKILN_NVIDIA_MIRROR", f"file://{tmp_path}/no-mirror")
     # A toolchain is a large download, so only the tests of the conda builder ask for one.
     monkeypatch.setenv("TORCHKILN_BUILDERS", "docker host")
+    # Or a plan's warnings would depend on what this machine has free.
+    usage = shutil.disk_usage
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage(path)._replace(free=1 << 40))
     # Emulation would add a second to every smoke test, so only those that need qemu get it.
     if "qemu-x86_64" not in (
         tool for mark in request.node.iter_markers("needs") for tool in mark.args

@@ -12,19 +12,11 @@ from standin import commit, generate, git, trees, write
 
 from torchkiln.builders import pythons
 from torchkiln.catalog.rows import load
-from torchkiln.facts import resolve
 from torchkiln.support import process
 from torchkiln.workspace.location import workspace
 
 CPU = ["--cuda", "cpu"]
 OLD = replace(PLAIN, compilers=(gcc("7.3.0"),))
-
-
-@pytest.fixture(autouse=True)
-def roomy_disk(monkeypatch):
-    """Or the warnings would depend on what this machine has free."""
-    disk = resolve.disk
-    monkeypatch.setattr(resolve, "disk", lambda place: replace(disk(place), free=1 << 40))
 
 
 @pytest.fixture(scope="module")
