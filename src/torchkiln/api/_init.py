@@ -1,5 +1,6 @@
 """`init`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,8 +19,16 @@ class InitResult(Result):
 
 
 @task
-def init(*, commit: str | None = None, progress: Listener | None = None) -> InitResult:
+def init(
+    *,
+    commit: str | None = None,
+    python: Sequence[str] = (),
+    cuda: Sequence[str] = (),
+    progress: Listener | None = None,
+) -> InitResult:
     """Makes the current folder a project. A file that is there is left alone."""
     here = Path.cwd()
-    is_new = project.init(here, config_of_flags(as_flags({"commit": commit}), here).source.commit)
+    given = {"commit": commit, "python": python or None, "cuda": cuda or None}
+    asked = config_of_flags(as_flags(given), here)
+    is_new = project.init(here, asked.source.commit, asked.matrix)
     return InitResult(tuple(name for name in is_new if is_new[name]), is_new)

@@ -48,8 +48,8 @@ _IN_ORDER = (
         "init",
         "init:show",
         "Make this folder a project, with tasks, sessions, a config and a CI workflow.",
-        "--commit v2.6.0",
-        ("commit",),
+        "--commit v2.6.0 --python 3.12 --cuda 12.4",
+        ("commit", "python", "cuda"),
     ),
     Spec(
         "doctor",

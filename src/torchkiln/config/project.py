@@ -5,6 +5,7 @@ import os
 from importlib import metadata
 from pathlib import Path
 
+from torchkiln.model.config import MatrixConfig
 from torchkiln.model.results import warning
 from torchkiln.support import events, files
 from torchkiln.support.delivery import require_writable
@@ -27,10 +28,11 @@ def templates() -> dict[str, bytes]:
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
 
 
-def init(folder: Path, commit: str | None) -> dict[str, bool]:
+def init(folder: Path, commit: str | None, matrix: MatrixConfig) -> dict[str, bool]:
     """Says of each file whether it is new. One that is there is left alone."""
     requirement = _requirement()
     contents = _contents(folder, commit) | {_REQUIREMENTS: f"{requirement}\n".encode()}
+    contents[_CONFIG] += _matrix_table(matrix).encode()
     is_new = {name: not os.path.lexists(folder / name) for name in contents}
     wanted = [name for name in contents if is_new[name]]
     for name in wanted:
@@ -42,6 +44,9 @@ def init(folder: Path, commit: str | None) -> dict[str, bool]:
     if commit and not _names(folder, commit):
         message = f"{_CONFIG} is there already, so --commit {commit} is not written to it."
         events.report(warning("init-config-kept", message, "Change its `commit` yourself."))
+    if _matrix_table(matrix) and not is_new[_CONFIG]:
+        message = f"{_CONFIG} is there already, so --python and --cuda are not written to it."
+        events.report(warning("init-config-kept", message, "Change its [matrix] yourself."))
     if is_new[_REQUIREMENTS] and "file://" in requirement:
         message = f"{_REQUIREMENTS} takes torchkiln from a path that only this machine has."
         fix = "For colleagues and CI, change it to torchkiln @ git+URL, or to your index's version."
@@ -63,6 +68,12 @@ def _contents(folder: Path, commit: str | None) -> dict[str, bytes]:
     if not has_example:
         contents = {name: text for name, text in contents.items() if "patches/" not in name}
     return contents | {".gitignore": _IGNORED}
+
+
+def _matrix_table(matrix: MatrixConfig) -> str:
+    axes = {"python": matrix.python, "cuda": matrix.cuda}
+    lines = [f"{name} = {json.dumps(values)}\n" for name, values in axes.items() if values]
+    return "".join(["\n[matrix]\n", *lines]) if lines else ""
 
 
 def _names(folder: Path, commit: str) -> bool:

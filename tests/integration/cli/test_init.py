@@ -88,6 +88,14 @@ def test_a_project_for_another_commit_has_no_example(kiln, tmp_path):
     assert not (tmp_path / "patches").exists()
 
 
+def test_the_targets_go_into_the_config(kiln):
+    kiln("init", "--python", "three").refused("config-invalid")
+    assert kiln("init", "--python", "3.9", "--python", "3.10", "--cuda", "cu117").ok
+    names = [target["name"] for target in kiln("plan").body["targets"]]
+    assert names == ["3.9-cu117", "3.10-cu117"]
+    assert "[matrix]" in kiln("init", "--cuda", "cpu").ok.said("init-config-kept")
+
+
 def test_a_commit_stays_text_in_the_config(kiln, tmp_path):
     kiln("init", "--commit", "v2\n[build]").refused("config-invalid")
     kiln("init", "--dry").refused("usage")
