@@ -38,7 +38,8 @@ def try_toolchain(
             raise refusal(
                 "toolchain-broken",
                 f"{argv[0]} cannot compile a one-line program.",
-                "Correct the compiler flags given with --env, or try another --builder.",
+                "Correct the compiler flags given with --env, or try another --builder. If files "
+                "of the workspace's own tools are gone, run `torchkiln clean --also tools`.",
                 [shell_quoted([*argv, name]), *outcome.tail[:15]],
             )
 

@@ -20,6 +20,8 @@ _PLAIN_EVERY_SECONDS = 30
 _PACE_SECONDS = 600
 _EVIDENCE_LINES = 20
 _SILENT_SECONDS = 30.0
+# They hold for nearly every wheel, so other tasks have them only in their JSON.
+_NOTES_FOR_A_PLAN = ("version-pins",)
 
 
 def size(count: float) -> str:
@@ -37,8 +39,9 @@ def duration(seconds: float) -> str:
 class Console:
     """A listener for the API's `progress`."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_plan: bool = False) -> None:
         self.findings: list[Finding] = []
+        self._unspoken = () if is_plan else _NOTES_FOR_A_PLAN
         self._is_live = sys.stderr.isatty() and not os.environ.get("CI")
         self._bar: Progress | None = None
         self._label: str | None = None
@@ -73,6 +76,8 @@ class Console:
 
     def _finding(self, finding: Finding) -> None:
         self.findings.append(finding)
+        if finding.severity == "info" and finding.id in self._unspoken:
+            return
         self.close()
         lines = [finding.message, *finding.evidence[:_EVIDENCE_LINES]]
         if hidden := finding.evidence[_EVIDENCE_LINES:]:

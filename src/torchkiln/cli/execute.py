@@ -62,7 +62,7 @@ def _require_usable(spec: Spec, flags: Flags, chain: Sequence[str]) -> None:
 
 def conclude(spec: Spec | None, flags: Flags, action: Callable[[Console], api.Result]) -> int:
     """`spec` is None if no task was named."""
-    console, code, result = Console(), 0, None
+    console, code, result = Console(is_plan=spec is TASKS["plan"]), 0, None
     with _signals_interrupt():
         try:
             result = action(console)

@@ -1,8 +1,10 @@
 """What a task prints at its end: one JSON object, or a few short tables."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchkiln import api
@@ -42,6 +44,12 @@ def as_text(blocks: Tables) -> str:
     return "\n".join(
         "".join(f"\n{name:<{width}}  {text}" for name, text in rows) for rows in tables
     )
+
+
+def short_path(path: Path | str) -> str:
+    """From the current folder, if it lies in that and could not be taken for a flag."""
+    relative = os.fspath(path).removeprefix(f"{Path.cwd()}{os.sep}")
+    return os.fspath(path) if relative.startswith("-") else relative
 
 
 def source_rows(facts: Facts, is_patched: bool = True) -> Rows:

@@ -10,6 +10,11 @@ from contextlib import suppress
 import pytest
 from standin import write
 
+from torchkiln.cli.execute import conclude
+from torchkiln.cli.report import short_path
+from torchkiln.cli.specs import TASKS
+from torchkiln.model.results import Finding
+
 CONFIG = """\
 [source]
 commit = "v2.0.0"
@@ -145,3 +150,20 @@ def test_a_silent_step_says_that_it_goes_on(monkeypatch, capsys):
                 break
             time.sleep(0.01)
     assert "image: still working" in said
+
+
+def test_a_note_that_holds_for_every_wheel_is_said_only_by_plan(capsys):
+    for task, severity, is_said in [
+        ("plan", "info", True),
+        ("build", "info", False),
+        ("build", "warning", True),
+    ]:
+        finding = Finding("version-pins", severity, "A pin fails.")
+        conclude(TASKS[task], {}, lambda console, finding=finding: console(finding))
+        assert ("A pin fails." in capsys.readouterr().err) == is_said
+
+
+def test_a_path_is_shown_from_the_current_folder(tmp_path):
+    assert short_path(tmp_path / "dist" / "a.whl") == "dist/a.whl"
+    for path in (tmp_path / "-r", tmp_path.parent / "a.whl", tmp_path):
+        assert short_path(path) == str(path)

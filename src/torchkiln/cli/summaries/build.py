@@ -11,7 +11,16 @@ from torchkiln import api
 from torchkiln.api._finish import Delivered
 from torchkiln.api._targets import Attempt
 from torchkiln.cli.console import duration, size
-from torchkiln.cli.report import Row, Rows, Tables, listed, package_rows, skipped, source_rows
+from torchkiln.cli.report import (
+    Row,
+    Rows,
+    Tables,
+    listed,
+    package_rows,
+    short_path,
+    skipped,
+    source_rows,
+)
 from torchkiln.extend.run import Made
 from torchkiln.model.results import Compile, Hits
 from torchkiln.routes.base import Plan
@@ -67,18 +76,18 @@ def _set(torch: Path, numpy: str, packages: Sequence[Made]) -> Tables:
 def _next_commands(delivered: Sequence[Delivered]) -> Iterator[str]:
     first = delivered[0].wheel.path
     for each in delivered:
-        smoke = shlex.join(["torchkiln", "smoke", "--wheel", str(each.wheel.path)])
+        smoke = shlex.join(["torchkiln", "smoke", "--wheel", short_path(each.wheel.path)])
         passed = [check.id for check in each.checks if check.status == "passed"]
         if not passed:
             yield f"To test it: {smoke}"
         elif "-cu" in each.wheel.target and not any(id.startswith("cuda-") for id in passed):
             yield f"On a machine with a GPU: {smoke} --require-gpu"
-    validate = shlex.join(["torchkiln", "validate", "--wheels", str(first.parent)])
+    validate = shlex.join(["torchkiln", "validate", "--wheels", short_path(first.parent)])
     yield f"Before you pass it on: {validate}"
 
 
 def _file(path: Path) -> Row:
-    return "wheel", f"{path} ({size(path.stat().st_size)})"
+    return "wheel", f"{short_path(path)} ({size(path.stat().st_size)})"
 
 
 def _checks(checks: Sequence[api.Check]) -> Rows:
@@ -90,7 +99,7 @@ def _checks(checks: Sequence[api.Check]) -> Rows:
 
 
 def _install_command(wheels: Sequence[Path], numpy: str) -> str:
-    wanted = [*map(str, wheels), *([] if numpy == "numpy" else [numpy])]
+    wanted = [*map(short_path, wheels), *([] if numpy == "numpy" else [numpy])]
     command = shlex.join(["pip", "install", *wanted])
     if any(_UNKNOWN_TO_ITS_OWN_PIP.search(wheel.name) for wheel in wheels):
         return f"pip install 'pip>=20.3' && {command}"

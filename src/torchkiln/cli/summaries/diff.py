@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from torchkiln import api
-from torchkiln.cli.report import Tables, listed
+from torchkiln.cli.report import Tables, listed, short_path
 from torchkiln.inspect.diff.difference import Difference, Effect
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
@@ -17,7 +17,7 @@ _HEADINGS = {
 
 
 def show(result: api.DiffResult) -> Tables:
-    paths = [("here", str(result.details.path)), ("there", str(result.against))]
+    paths = [("here", short_path(result.details.path)), ("there", short_path(result.against))]
     yield paths if result.differences else [*paths, ("differences", "none")]
     for effect in get_args(Effect):
         if found := [each for each in result.differences if each.effect == effect]:

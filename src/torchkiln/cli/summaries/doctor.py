@@ -21,7 +21,8 @@ def show(result: api.DoctorResult) -> Tables:
         ("compilers", ", ".join(compilers) or "none"),
         ("toolkits", ", ".join(toolkits) or "none"),
     ]
-    yield [(variant(each.cuda), _verdict(each)) for each in result.abilities]
+    verdicts = [(variant(each.cuda), _verdict(each)) for each in result.abilities]
+    yield [("variant", "a release that has it: how this machine can compile that"), *verdicts]
 
 
 def _verdict(ability: Ability) -> str:

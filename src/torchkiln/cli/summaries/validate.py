@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 from torchkiln import api
-from torchkiln.cli.report import Rows, Tables, skipped
+from torchkiln.cli.report import Rows, Tables, short_path, skipped
 from torchkiln.release.validate.verdict import Verdict
 
 
@@ -15,7 +15,7 @@ def show(result: api.ValidateResult) -> Tables:
     if not result.wheels:
         for path, checks in groupby(result.checks, lambda check: check.wheel):
             yield [("wheel", Path(path).name), *_own_tests(checks)]
-    yield [("report" if result.wheels else "logs", str(result.details))]
+    yield [("report" if result.wheels else "logs", short_path(result.details))]
 
 
 def _summary(verdict: Verdict) -> Rows:

@@ -2,7 +2,7 @@
 
 from torchkiln import api
 from torchkiln.cli.console import size
-from torchkiln.cli.report import Tables
+from torchkiln.cli.report import Tables, short_path
 
 
 def smoke(result: api.SmokeResult) -> Tables:
@@ -11,5 +11,6 @@ def smoke(result: api.SmokeResult) -> Tables:
 
 def libtorch(result: api.LibtorchResult) -> Tables:
     yield [
-        (each.kind, f"{each.path} ({size(each.path.stat().st_size)})") for each in result.artifacts
+        (each.kind, f"{short_path(each.path)} ({size(each.path.stat().st_size)})")
+        for each in result.artifacts
     ]
