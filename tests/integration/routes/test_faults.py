@@ -39,9 +39,9 @@ WHEELS = ("stages/wheels",)
 COMPILED = ("trees", "stages/raw", *WHEELS)
 STAGES = {
     "source": Stage("clone", "repack", ("mirrors", "assembly.git", *WHEELS), 14, 2),
-    "tools": Stage("image", "compile", ("environments", "pythons", "tools", *COMPILED), 4, 2),
-    "compile": Stage("compile", "repack", ("cache/ccache", *COMPILED), 16, 4),
-    "repack": Stage("repack", "end", WHEELS, 12, 2),
+    "tools": Stage("image", "compile", ("environments", "pythons", "tools", *COMPILED), 2, 1),
+    "compile": Stage("compile", "repack", ("cache/ccache", *COMPILED), 14, 3),
+    "repack": Stage("repack", "end", WHEELS, 16, 2),
     "smoke": Stage("smoke", "end", ("stages/smoke",), 4, 2, flags=()),
 }
 assert sum(stage.kills for stage in STAGES.values()) == 50
