@@ -72,10 +72,6 @@ def smoke(
     with using_workspace("smoke", offline) as workspace, reading_wheels():
         asked = config_of_flags(as_flags({"arch": arch, "config": config}), Path.cwd())
         given = TorchWheel(path(wheel))
-        if not given.runs_on(machine.this_platform()):
-            platform = given.target.platform
-            message = f"{given.path.name} is for {platform}, and cannot be run here."
-            raise refusal("platform-foreign", message, f"Run smoke on {platform}.")
         options = smoking.SmokeOptions(
             asked.build.arch, require_gpu, machine.local_gpus(), image=asked.test.image
         )

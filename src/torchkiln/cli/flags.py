@@ -82,7 +82,7 @@ STAGE_FLAGS = (
 )
 
 VARIABLES = {
-    "TORCHKILN_HOME": "The workspace, with all work and caches. Default: ~/.cache/torchkiln.",
+    "TORCHKILN_HOME": "The workspace, with all work and caches. On Linux, ~/.cache/torchkiln.",
     "TORCHKILN_CONFIG": "The config when --config names none. Default: configs/default.toml.",
     "TORCHKILN_BUILDERS": 'The builders that auto may take, such as "conda host".',
     "TORCHKILN_CACHE": "The address of a team's compiler cache. It overrides the config's.",

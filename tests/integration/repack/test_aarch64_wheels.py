@@ -75,3 +75,12 @@ def test_a_library_for_small_pages_is_pointed_out(kiln, tmp_path):
     small = cross(tmp_path / "libc10.so", "int nothing;", "-Wl,-z,max-page-size=4096")
     raw = torch_wheel(tmp_path, {"torch/lib/libc10.so": small}, tag=TAG)
     assert "libc10.so" in kiln("inspect", "--wheel", raw).said("pages-too-small")
+
+
+def test_smoke_runs_it_only_with_an_emulator(kiln, tmp_path, monkeypatch):
+    code = "import platform; raise SystemExit('imported on ' + platform.machine())"
+    wheel = torch_wheel(tmp_path, {"torch/__init__.py": code}, tag=TAG)
+    assert "TORCHKILN_EMULATOR" in kiln("smoke", "--wheel", wheel).refused("platform-foreign")
+    monkeypatch.setenv("TORCHKILN_EMULATOR", f"qemu-aarch64 -L {SYSROOT}")
+    run = kiln("smoke", "--wheel", wheel)
+    assert run.checks["import"] == "failed" and "imported on aarch64" in run.stderr
