@@ -68,7 +68,9 @@ def _releases() -> Iterator[Sequence[str]]:
             releases.last_release(releases.series_of(series["minor"])),
             series["default-python"],
         )
-        abi = "yes" if build.has_cxx11_abi(version) else "no"
+        with_abi = [cuda for cuda in series["cuda"] if build.has_cxx11_abi(version, cuda)]
+        with_abi += ["aarch64"] if build.has_cxx11_abi(version, platform="linux-aarch64") else []
+        abi = "yes" if build.has_cxx11_abi(version) else ", ".join(with_abi) or "no"
         pythons, cudas = (
             _marked(series["python"], python),
             _marked(series["cuda"], series["cuda"][0]),

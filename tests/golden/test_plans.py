@@ -11,6 +11,7 @@ pytestmark = kit.on_linux_x86_64
 
 CONFIGS = {
     "abi.toml": "[build]\ncxx11-abi = true\n",
+    "old-abi.toml": "[build]\ncxx11-abi = false\n",
     "exclude.toml": '[wheel]\nexclude = ["libmpi*", "libfoo.so.1"]\n',
     "glibc.toml": '[wheel]\nglibc = "2.17"\n',
     "skip.toml": '[source]\nskip-submodules = ["third_party/ios-cmake"]\n',
@@ -85,6 +86,12 @@ OTHERS = [
     "v2.0.0 --image example.invalid/own:1 --cuda-home /opt/cuda --cuda 11.7 --env CXX=g++-11",
 ]
 
+# The official wheel has the other one. The changelog's setting must find the stored builds.
+HAD_THE_WRONG_ABI = [
+    "v2.6.0 --cuda 11.8 --cuda 12.6 --python 3.12 --python 3.13 --builder conda",
+    "v2.6.0 --platform linux-aarch64 --cuda cpu --builder conda",
+]
+
 
 @pytest.fixture
 def plan(kiln):
@@ -116,7 +123,8 @@ def decisions(target):
     ],
 )
 def test_versions_and_keys(plan, flags):
-    kit.assert_as_released("plans", flags, plan(flags))
+    more = " --config old-abi.toml" if flags in HAD_THE_WRONG_ABI else ""
+    kit.assert_as_released("plans", flags, plan(flags + more))
 
 
 @pytest.mark.parametrize("flags", WITH_DOCKER)

@@ -9,7 +9,6 @@ from torchkiln.catalog.rows import Row, applying, load
 from torchkiln.model.target import CPU, USUAL_PLATFORM, numbers
 
 Change = Literal[
-    "cxx11-abi",
     "numpy2",
     "numpy2-on-main",
     "build-backend",
@@ -81,8 +80,8 @@ def _rows(
     return applying(load("build")[section][table], torch, cuda, platform)
 
 
-def has_cxx11_abi(version: str) -> bool:
-    return has("cxx11-abi", version)
+def has_cxx11_abi(version: str, cuda: str = CPU, platform: str = USUAL_PLATFORM) -> bool:
+    return bool(_rows("compile", "cxx11-abi", version, cuda, platform))
 
 
 def _has_numpy2(version: str) -> bool:

@@ -2,22 +2,23 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
 from torchkiln.builders import machine
 from torchkiln.builders.table import BUILDERS
-from torchkiln.catalog import build, cuda, graft, releases
-from torchkiln.catalog.rows import matches
+from torchkiln.catalog import build, cuda, releases
 from torchkiln.inspect.wheel import inspect_wheel
 from torchkiln.model.arch import Arch, merge
 from torchkiln.model.config import AUTO, Config, CudaLibs
 from torchkiln.model.facts import Facts, Source
 from torchkiln.model.packing import Packing
 from torchkiln.model.target import CPU, Target, numbers
+from torchkiln.model.versions import numbered_label
 from torchkiln.model.workspace import Workspace
+from torchkiln.packages.torch import interface
 from torchkiln.packages.torch.needs import needs_of
 from torchkiln.packages.torch.wheel import TorchWheel
 from torchkiln.plan.preflight.run import unknown_gpus
@@ -28,9 +29,6 @@ from torchkiln.source.git.repository import Repository
 from torchkiln.source.tree import tree_of_release
 from torchkiln.support import events, store
 from torchkiln.support.errors import Refusal, refusal
-
-# A change to these stays inside torch's libraries. Headers and generated code reach a package.
-_IMPLEMENTATION = ("*.c", "*.cc", "*.cpp", "*.cu", "*.mm")
 
 
 @dataclass(frozen=True)
@@ -80,11 +78,8 @@ def of_plan(config: Config, plan: Plan) -> Base:
     source, builder = plan.facts.source, plan.route.tooling.builder
     paths = [path for patch in plan.facts.patches for path in patch.paths]
     differs = _differs(
-        source.release if source.official else None,
-        config.build.cxx11_abi,
-        paths,
-        config.source.replace_submodules,
-    )
+        source.release if source.official else None, plan.target, config.build.cxx11_abi
+    ) or interface.change_by(paths, config.source.replace_submodules)
     has_history = source.mirror and not snapshot.holds(source.mirror)
     return Base(
         config=config.changed("build", builder=builder or config.build.builder),
@@ -114,6 +109,7 @@ def of_wheel(
         )
     # The config may be that of a whole build. What it says of torch does not apply to a given one.
     config = config.of_target(target.name).changed("wheel", version=None, cuda_libs="bundle")
+    config = config.changed("wheel", label=config.wheel.label or numbered_label(torch.version))
     config = config.changed("matrix", platform=target.platform)
     version = record.get("compiled_as") or torch.version.public
     commit = torch.commit or ""
@@ -136,11 +132,8 @@ def of_wheel(
         config = config.changed("build", builder=record["builder"])
     is_released = not record.get("route") or releases.release_at(commit) == release
     differs = _differs(
-        release if is_released else None,
-        held.cxx11_abi,
-        [path for patch in record.get("patches", []) for path in patch.get("files", [])],
-        record.get("replaced_submodules", ()),
-    )
+        release if is_released else None, torch.target, held.cxx11_abi
+    ) or interface.recorded_change(record)
     return Base(
         config=config.changed("build", cxx11_abi=held.cxx11_abi),
         facts=facts,
@@ -169,17 +162,12 @@ def _target(torch: TorchWheel, cudas: tuple[str, ...]) -> Target:
     return replace(own, cuda=asked)
 
 
-def _differs(
-    release: str | None, cxx11_abi: bool | None, patched: Iterable[str], replaced: Iterable[str]
-) -> str | None:
+def _differs(release: str | None, target: Target, cxx11_abi: bool | None) -> str | None:
     if not release:
         return "torch is not one of PyTorch's releases"
-    if cxx11_abi not in (None, build.has_cxx11_abi(release)):
+    if cxx11_abi not in (None, build.has_cxx11_abi(release, target.cuda, target.platform)):
         return "torch has the other C++ ABI"
-    for path in patched:
-        if graft.judge(path).action == "compile" and not matches(path, _IMPLEMENTATION):
-            return f"a patch to torch changes {path}, which may change its binary interface"
-    return next((f"torch's submodule {path} is replaced" for path in replaced), None)
+    return None
 
 
 def _packing(config: Config, cuda_libs: object) -> Packing:

@@ -179,7 +179,7 @@ def _package(asked: PackageConfig, project: Project) -> Package:
     name = project.name or name_of(asked)
     if name == "torch":
         raise refusal("package-unbuildable", "This is torch itself.", "Give it as --source.")
-    if asked.name != name and asked.name and COMPANIONS.keys() & {asked.name, name}:
+    if asked.name and asked.name != name and (project.name or asked.name in COMPANIONS):
         message = f"The source is that of {project.name or 'another package'}."
         raise refusal("package-unbuildable", message, "Correct its `name` or its `url`.")
     return package_for(asked.name or name)

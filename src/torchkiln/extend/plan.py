@@ -94,7 +94,7 @@ def plan_packages(bases: Sequence[Base], will_build: bool) -> Planned:
             findings.append(error("config-invalid", f"{name} is asked for twice.", "Keep one."))
             continue
         plans += own
-        findings += _mismatches(own[0].origin, bases[0])
+        findings += dict.fromkeys(f for plan in own for f in _mismatches(plan.origin, plan.base))
         for plan in own:
             found = _checks(plan, will_build)
             findings += [replace(naming(name, f), target=plan.base.target.name) for f in found]
@@ -155,7 +155,13 @@ def _obstacle(origin: Origin, base: Base) -> str | None:
 
 def _mismatches(origin: Origin, base: Base) -> Iterator[Finding]:
     name, own, torch = origin.package.name, origin.version, base.base_version
-    stated = [r for r in map(Requirement, origin.project.requires) if is_torch(r)]
+    markers = base.target.markers | {"extra": ""}
+    stated = [
+        each
+        for each in map(Requirement, origin.project.requires)
+        if is_torch(each) and (not each.marker or each.marker.evaluate(markers))
+    ]
+    # Any, since setup.py may choose between them.
     if stated and not any(admits(each, torch) for each in stated):
         yield error(
             "package-incompatible",

@@ -47,8 +47,11 @@ def read_project(git: Repository, commit: str) -> Project:
         wanted = [Requirement(line) for line in system.get("requires", ())]
         is_setuptools = system.get("build-backend", "setuptools").startswith("setuptools")
         project: dict[str, Any] = dict(tables.get("project", {}))
+        requires = tuple(declared.requirements(git, commit))
+        for marker in filter(None, (Requirement(line).marker for line in requires)):
+            marker.evaluate()  # Or one that makes no sense would fail the plan later.
     except (ValueError, TypeError, AttributeError, RecursionError) as problem:
-        message = f"Its pyproject.toml cannot be read: {problem}."
+        message = f"Its pyproject.toml or its requirements cannot be read: {problem}."
         raise refusal("package-unbuildable", message, "Correct it, with a patch.") from None
     if "setup.py" not in paths and not (system or project):
         raise refusal(
@@ -66,7 +69,7 @@ def read_project(git: Repository, commit: str) -> Project:
         version=_public(project.get("version") or text("version.txt") or (literal and literal[1])),
         has_setup_command="setup.py" in paths and is_setuptools,
         build_requires=tuple(str(r) for r in wanted if canonicalize_name(r.name) not in PACKAGES),
-        requires=tuple(declared.requirements(git, commit)),
+        requires=requires,
         has_kernels=any(path.endswith(".cu") and not _NOT_SHIPPED.search(path) for path in paths),
     )
 

@@ -20,6 +20,7 @@ from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import Artifact, Check, Finding, finding_of, warning
 from torchkiln.model.target import CPU
 from torchkiln.model.versions import exact_pin
+from torchkiln.packages.torch import interface
 from torchkiln.packages.torch.package import TORCH
 from torchkiln.packages.torch.wheel import TorchWheel
 from torchkiln.packages.wheel import PackageWheel, is_torch, reading_wheels
@@ -130,6 +131,7 @@ def _repacked(job: Job, torch: TorchWheel) -> Artifact:
             "version": str(torch.version),
             "commit": torch.commit,
             "cxx11_abi": survey(torch, workspace).cxx11_abi,
+            "headers": interface.headers_of(torch),
         },
     }
     if base.target.has_cuda:
@@ -161,12 +163,13 @@ def _repacked(job: Job, torch: TorchWheel) -> Artifact:
 def _requirements(
     plan: PackagePlan, raw: PackageWheel, torch: TorchWheel
 ) -> tuple[tuple[str, ...], list[Finding]]:
-    """An official wheel fits each torch that its own pin admits. Ours fits the one."""
+    """An official wheel fits each torch that its own pin admits, if that names any version.
+    Ours fits the one."""
     lines = dict(zip(raw.metadata.get("requires_dist", []), raw.requires, strict=True))
     pins = raw.torch_pins
-    keeps_pin = (
-        not plan.tools and pins and all(p.specifier.contains(torch.version, True) for p in pins)
-    )
+    is_pinned = plan.origin.is_pure or any(pin.specifier for pin in pins)
+    is_admitted = pins and all(pin.specifier.contains(torch.version, True) for pin in pins)
+    keeps_pin = not plan.tools and is_pinned and is_admitted
     requires = [line for line, each in lines.items() if keeps_pin or not is_torch(each)]
     if not keeps_pin:
         requires.append(exact_pin(TORCH.name, torch.version))

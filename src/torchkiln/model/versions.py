@@ -27,6 +27,12 @@ def build_tag(label: str | None) -> str | None:
     return last if last.isdigit() else None
 
 
+def numbered_label(version: Version) -> str | None:
+    """The user's own, such as acme.1, without the variant and a commit's hash before it."""
+    found = re.fullmatch(r"(?:cpu|cu\d+)\.(?:g[0-9a-f]{7}\.)?(.+)", version.local or "")
+    return found[1] if found and build_tag(found[1]) else None
+
+
 def tag_name(version: str) -> str:
     # Not v1.2.3: PyTorch's build would take such a tag as its version. No ref may end in .lock.
     return "torchkiln/" + re.sub(r"\.lock$", "-lock", version)

@@ -56,6 +56,7 @@ class _Provenance(BaseModel):
     release: str | None = None
     compiled_as: Annotated[str, AfterValidator(Version)] | None = None
     patches: list[_Patch] = []
+    replaced_submodules: dict[str, Any] = {}
     subjects: dict[str, str] = {}
     flags: dict[str, str] = {}
     left_to_system: list[str] = []

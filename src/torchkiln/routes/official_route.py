@@ -40,7 +40,7 @@ class OfficialRoute(Route):
         if facts.machine.l4t and target.has_cuda and jetson.has_own_libraries(target.cuda):
             return "the official CUDA wheels for Arm are for servers, not for a Jetson"
         archs = needs_of(config, facts).asked
-        return _changed_binaries(config, source.release) or _missing_code(
+        return _changed_binaries(config, source.release, target) or _missing_code(
             source.release, target, archs
         )
 
@@ -82,10 +82,13 @@ class OfficialRoute(Route):
             )
 
 
-def _changed_binaries(config: Config, release: str) -> str | None:
+def _changed_binaries(config: Config, release: str, target: Target) -> str | None:
     if config.build.env:
         return f"the variable {min(config.build.env)} changes the binaries"
-    if config.build.cxx11_abi not in (None, build.has_cxx11_abi(release)):
+    if config.build.cxx11_abi not in (
+        None,
+        build.has_cxx11_abi(release, target.cuda, target.platform),
+    ):
         return "the official wheel has the other C++ ABI"
     if config.wheel.cuda_libs == "static":
         return "linking CUDA statically changes the binaries"

@@ -62,42 +62,67 @@ def smoke(
 
     with files.scratch(workspace.scratch) as scratch:
         python, site = create(scratch / "env"), pythons.packages_of(scratch / "env", target.python)
-        wanted: list[str | Path] = [wheel.path for wheel in wheels]
+        beside: list[str] = []
         if torch:
             link_torch(torch, create, site, workspace)
             # Or a requirement on another torch would replace this one.
-            wanted += [f"torch=={torch.version}", torch.numpy]
+            beside += [f"torch=={torch.version}", torch.numpy]
         elif built_for := first.provenance.get("torch"):
-            wanted.append(numpy_requirement(built_for["version"]))
+            beside.append(numpy_requirement(built_for["version"]))
         events.step("smoke", f"installing {', '.join(w.name for w in wheels)} beside torch")
         with progress.reporting("smoke", "installing the packages and their requirements"):
-            installation = pythons.pip_install(python, wanted)
-        if installation.ok:
+            by_path = _install(python, wheels, beside)
+        if present := [wheel for wheel in wheels if wheel.path not in by_path]:
             has_gpu = target.has_cuda and bool(options.gpus)
             runners = finder.runners(python, Installed(first, site), scratch, has_gpu)
             results = [
                 _try(
                     wheel, Installed(wheel, site), options, runners, python, scratch / f"probe-{n}"
                 )
-                for n, wheel in enumerate(wheels)
+                for n, wheel in enumerate(present)
             ]
             if options.tests and all(each["import"].status == "passed" for each in results):
-                pinned = [*wheels, *filter(None, [torch])]
+                pinned = [*present, *filter(None, [torch])]
                 tested = user_tests.run(options.tests, pinned, python, runners.with_tools)
                 results = [each | tested for each in results]
-        else:
-            reason = f"pip could not install it: {user_tests.pip_error(installation.tail)}"
-            results = [{"import": CheckResult("failed", reason)}] * len(wheels)
+            by_path |= {wheel.path: own for wheel, own in zip(present, results, strict=True)}
         files.require_space(scratch)
     checks: list[Check] = []
     found = list(finder.findings)
-    for wheel, own in zip(wheels, results, strict=True):
+    for wheel in wheels:
+        own = by_path[wheel.path]
         not_run = CheckResult("skipped", "a package does not import")
         names = check_ids(wheel, options.tests)
         made = as_checks({name: own.get(name, not_run) for name in names}, wheel)
         checks += [replace(check, target=target.name) for check in made]
         found += [*failures(wheel, made), *findings.warnings(own)]
     return SmokeResult(tuple(checks), tuple(found))
+
+
+def _install(
+    python: Path, wheels: Sequence[PackageWheel], beside: Sequence[str]
+) -> dict[Path, Results]:
+    """Gives the results of those that pip refuses. They keep no other one out."""
+
+    def attempt(some: Sequence[PackageWheel]) -> Results | None:
+        outcome = pythons.pip_install(python, [*(wheel.path for wheel in some), *beside])
+        if outcome.ok:
+            return None
+        reason = f"pip could not install it: {user_tests.pip_error(outcome.tail)}"
+        return {"import": CheckResult("failed", reason)}
+
+    if not (together := attempt(wheels)):
+        return {}
+    if len(wheels) == 1:
+        return {wheels[0].path: together}
+    taken: list[PackageWheel] = []
+    refused: dict[Path, Results] = {}
+    for wheel in wheels:
+        if failed := attempt([*taken, wheel]):
+            refused[wheel.path] = failed
+        else:
+            taken.append(wheel)
+    return refused
 
 
 def failures(wheel: PackageWheel, checks: Sequence[Check]) -> list[Finding]:
@@ -165,5 +190,6 @@ def _spec(
             for path, binary in installed.binaries.items()
             if wheel.package.is_own(path) and left_out.isdisjoint(binary.needed)
         ],
+        "is_official": "binaries_commit" in wheel.provenance,
         "switched_off": [name for name, text in flags.items() if not is_on(text)],
     }

@@ -24,12 +24,15 @@ def requirements(git: Repository, commit: str) -> list[str]:
         suppress(SyntaxError, ValueError, RecursionError),
         warnings.catch_warnings(action="ignore"),
     ):
-        for node in ast.walk(ast.parse(git.read(commit, "setup.py") or b"")):
-            lines += (text for value in _added_by(node) for text in _texts(value))
+        nodes = list(ast.walk(ast.parse(git.read(commit, "setup.py") or b"")))
+        given = [value for node in nodes for value in _added_by(node, {_LIST})]
+        # As in install_requires=requirements.
+        names = {_LIST, *(value.id for value in given if isinstance(value, ast.Name))}
+        lines += (text for n in nodes for value in _added_by(n, names) for text in _texts(value))
     return [line for line in dict.fromkeys(lines) if _is_requirement(line)]
 
 
-def _added_by(node: ast.AST) -> list[ast.expr]:
+def _added_by(node: ast.AST, names: set[str]) -> list[ast.expr]:
     match node:
         case (
             ast.Assign(targets=[ast.Name(name)], value=value)
@@ -37,7 +40,7 @@ def _added_by(node: ast.AST) -> list[ast.expr]:
             | ast.AnnAssign(target=ast.Name(name), value=ast.expr() as value)
             | ast.keyword(arg=str(name), value=value)
             | ast.Call(func=ast.Attribute(ast.Name(name), "append" | "extend"), args=[value])
-        ) if name == _LIST:
+        ) if name in names:
             return [value]
     return []
 

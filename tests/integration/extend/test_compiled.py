@@ -35,8 +35,8 @@ def test_a_cuda_extension_is_built_with_its_torch_and_resumed(kiln, tmp_path, sh
     assert built.body["compiles"] == []
     assert [each["package"] for each in built.body["artifacts"]] == ["torch", "twice"]
 
-    # The same tools and headers, so nothing is compiled for it again.
-    run = kiln("extend", "--wheel", torch, "--package", source, "--config=a.toml", "--label=acme.1")
+    # The same tools and headers, so nothing is compiled for it again. It takes torch's label.
+    run = kiln("extend", "--wheel", torch, "--package", source, "--config=a.toml")
     assert "compile:" not in run.ok.stderr
     variant = "cu" + cuda.replace(".", "")
     assert run.wheel.name.startswith(f"twice-1.2+{variant}.acme.1-cp311-cp311-manylinux")

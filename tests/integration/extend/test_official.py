@@ -13,11 +13,17 @@ from pathlib import Path
 import fatbinkit
 import pytest
 import wheelkit
+from packaging.version import Version
 from standin import write
 from uv import find_uv_bin
 
+from torchkiln.inspect.wheel import inspect_wheel
+from torchkiln.packages.torch.interface import headers_of
 from torchkiln.packages.wheel import PackageWheel
-from torchkiln.release.validate import auditwheel, trials
+from torchkiln.release.publish.candidates import Candidate
+from torchkiln.release.publish.install import install_lines
+from torchkiln.release.validate import auditwheel, fit, trials
+from torchkiln.smoke import packages
 from torchkiln.smoke.installed import Installed
 from torchkiln.smoke.results import CheckResult
 from torchkiln.smoke.run import SmokeResult
@@ -26,6 +32,7 @@ from torchkiln.support import files
 pytestmark = pytest.mark.needs("gcc")
 
 CARDS = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"
+RECORD = "{dist-info}/torchkiln.json"
 
 
 def patch_of(path):
@@ -138,6 +145,53 @@ def test_validate_holds_the_set_together(kiln, build, monkeypatch):
             "packages": ("failed", "the folder has no torchvision that fits it"),
             "fits-torch": ("failed", f"{torch.name}: {reason}"),
         }
+
+
+def test_a_package_does_not_fit_a_torch_of_its_version_with_other_headers():
+    def read(path):
+        return fit.Read(PackageWheel(path), inspect_wheel(PackageWheel(path)))
+
+    def torch(header, patched):
+        record = {"commit": "a" * 40, "patches": [{"sha256": "ab", "files": [patched]}]}
+        contents = {"torch/include/a.h": header, RECORD: json.dumps(record)}
+        return read(wheelkit.torch_wheel(Path(header), contents, None, "2.6.0+cpu.acme.1"))
+
+    first, second = torch("first", "c10/a.cpp"), torch("second", "c10/a.h")
+    built_for = {"version": "2.6.0+cpu.acme.1", "commit": "a" * 40, "cxx11_abi": None}
+    built_for["headers"] = headers_of(first.wheel)
+    for record, reason in [({}, "other headers"), ({"binaries_commit": "b"}, "changes c10/a.h")]:
+        contents = {"ops/_C.so": wheelkit.library(Path("libs/_C.so"))}
+        contents[RECORD] = json.dumps(record | {"torch": built_for})
+        package = read(wheelkit.wheel(Path("ops"), contents, "ops", "1.0", ["torch==2.6.0"]))
+        assert fit.check_fit(package, [first]).status == "passed"
+        assert reason in fit.check_fit(package, [second]).reason
+
+
+def test_the_line_for_a_set_names_the_index_of_each_variant(tmp_path):
+    torch = Version("2.6.0+cu124.acme.1")
+    wheels = [
+        Candidate(Path("t"), "", "torch", torch, False, "cu124", b""),
+        Candidate(Path("o"), "", "ops", Version("1.0+cpu.acme.1"), False, "cpu", b"", torch),
+    ]
+    write(tmp_path, {"cu124/index.html": "", "cpu/index.html": ""})
+    for published in (wheels, wheels[1:]):
+        [line] = install_lines(published, tmp_path)
+        assert re.findall(r"/(\w+)/ ", line.pip) == ["cu124", "cpu"]
+        assert line.pip.endswith(f"torch=={torch} ops==1.0+cpu.acme.1")
+
+
+def test_a_package_that_pip_refuses_keeps_no_other_one_out(monkeypatch, tmp_path):
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    wheels = [
+        PackageWheel(wheelkit.wheel(tmp_path, {f"{name}/__init__.py": ""}, name, "1.0", requires))
+        for name, requires in [("needy", ["absent"]), ("good", [])]
+    ]
+    venv.create("env", with_pip=True)
+    python = tmp_path / "env/bin/python"
+    [(path, results)] = packages._install(python, wheels, []).items()
+    assert path == wheels[0].path and "absent" in results["import"].reason
+    subprocess.run([python, "-Ic", "import good"], check=True)
 
 
 def test_pip_and_uv_take_our_pair_beside_the_usual_index(kiln, build, tmp_path):

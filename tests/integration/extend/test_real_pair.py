@@ -16,8 +16,7 @@ from torchkiln.smoke.runners import HostRunner
 
 PATCH = "--- /dev/null\n+++ b/{}/acme.py\n@@ -0,0 +1 @@\n+patched = True\n"
 CONFIG = '[[packages]]\nname = "torchvision"\npatches = ["vision.patch"]\n'
-# The official wheel for aarch64 has no image decoders.
-CHECKS = ["import", "nms", "roi-align"]
+CHECKS = {"import": "passed", "nms": "passed", "roi-align": "passed", "jpeg": "skipped"}
 
 
 @pytest.mark.official
@@ -29,8 +28,8 @@ def test_the_official_torchvision_runs_beside_a_grafted_torch(kiln, tmp_path, sh
     run = kiln("build", *flags, "--config=a.toml", "--label=acme.1", "--no-smoke").ok
     torch, vision = (Path(each["path"]) for each in run.body["artifacts"])
     assert vision.name.startswith("torchvision-0.11.3+cpu.acme.1-cp39")
-    # The official requirement admits our torch, and so stays.
-    assert "Requires-Dist: torch" in wheelkit.text(vision, "METADATA").splitlines()
+    # The official requirement admits any torch, and its binaries fit just one.
+    assert "Requires-Dist: torch==1.10.2+cpu.acme.1" in wheelkit.text(vision, "METADATA")
     assert kiln("inspect", "--wheel", vision).ok
 
     # Under an emulator pip would take minutes, so this machine's installs them.
@@ -43,10 +42,10 @@ def test_the_official_torchvision_runs_beside_a_grafted_torch(kiln, tmp_path, sh
     subprocess.run([*pip, "--upgrade", torch, vision, "numpy<2", "setuptools<70"], check=True)
 
     spec = {"modules": ["torch.acme", "torchvision.acme"], "release": [0, 11, 3]}
-    probing.write_probe(tmp_path / "probe", spec | {"binaries": [], "switched_off": []})
+    binaries = list(map(str, site.glob("torchvision/*.so")))
+    spec |= {"binaries": binaries, "is_official": True, "switched_off": []}
+    probing.write_probe(tmp_path / "probe", spec)
     python = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", str(prefix / "bin/python3.9")]
     runner = HostRunner(Target("3.9", "cpu", "linux-aarch64"), ())
-    results = probing.Probe(runner, python, tmp_path / "probe").run(CHECKS)
-    assert {name: each.status for name, each in results.items()} == dict.fromkeys(
-        CHECKS, "passed"
-    ), results
+    results = probing.Probe(runner, python, tmp_path / "probe").run(list(CHECKS))
+    assert {name: each.status for name, each in results.items()} == CHECKS, results

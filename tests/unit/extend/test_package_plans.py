@@ -109,11 +109,40 @@ def test_leaving_out_the_gpu_code_is_said(plan):
         ('url = "empty"', "package-unbuildable", "no setup.py"),
         ('url = "newer"', "package-incompatible", "my-ops requires torch>=2.1"),
         ('url = "newer"\nname = "torchvision"', "package-unbuildable", "that of my-ops"),
+        ('url = "newer"\nname = "ops"', "package-unbuildable", "that of my-ops"),
+        ('url = "named"', "package-incompatible", "requires torch<2"),
+        ('url = "tables"', "package-unbuildable", "cannot be read"),
+        ('url = "marked"', "package-unbuildable", "cannot be read"),
     ],
 )
 def test_bad_packages_are_refused(plan, text, id, said):
     write(Path(), {"empty/README.md": "", "newer/setup.py": SETUP.format("torch>=2.1")})
+    write(Path("named"), {"setup.py": "needs = ['torch<2']\nsetup(install_requires=needs)"})
+    write(Path("tables"), {"pyproject.toml": "[project]\ndependencies = [{ name = 'torch' }]"})
+    write(Path("marked"), {"setup.py": SETUP.format("torch; os_name ~= 'x'")})
     assert said in plan(config(f"[[packages]]\n{text}")).refused(id)
+
+
+def test_a_requirement_for_another_platform_does_not_count(plan):
+    write(Path("ops"), {"setup.py": SETUP.format("torch<2; sys_platform == 'darwin'")})
+    assert package_of(plan("--package=ops"))["name"] == "my-ops"
+
+
+@pytest.mark.parametrize(
+    ("flags", "abi"),
+    [
+        (["--cuda=12.4"], "0"),
+        (["--cuda=12.6"], "1"),
+        (["--cuda=cpu", "--platform=linux-aarch64"], "1"),
+    ],
+)
+def test_the_official_abi_of_2_6_depends_on_the_target(plan, tmp_path, flags, abi):
+    flags = [*flags, *touching(tmp_path, "c10/core/Device.cpp"), "--builder", "conda", *VISION]
+    run = plan(*flags, commit="v2.6.0").ok
+    assert run.target["env"]["_GLIBCXX_USE_CXX11_ABI"] == abi
+    assert package_of(run)["route"] == "official"
+    other = config(f"[build]\ncxx11-abi = {'false' if abi == '1' else 'true'}")
+    assert package_of(plan(*flags, other, commit="v2.6.0"))["route"] == "compile"
 
 
 def test_a_torch_that_has_no_such_package_is_refused(plan):

@@ -42,16 +42,17 @@ def cudnn_range(config: Config, facts: Facts, archs: tuple[Arch, ...]) -> str:
     return floor_first(",".join(bounds))
 
 
-def has_cxx11_abi(config: Config, facts: Facts) -> bool:
+def has_cxx11_abi(config: Config, facts: Facts, target: Target) -> bool:
     asked = config.build.cxx11_abi
-    return catalog.has_cxx11_abi(base_version(config, facts)) if asked is None else asked
+    official = catalog.has_cxx11_abi(base_version(config, facts), target.cuda, target.platform)
+    return official if asked is None else asked
 
 
 def choose_settings(
     config: Config, facts: Facts, target: Target, archs: tuple[Arch, ...], tools: dict[str, str]
 ) -> dict[str, str]:
     version, tree = base_version(config, facts), facts.source.tree
-    cxx11_abi, is_linux = has_cxx11_abi(config, facts), target.system == "linux"
+    cxx11_abi, is_linux = has_cxx11_abi(config, facts, target), target.system == "linux"
     settings = catalog.variables(version, target.cuda, target.platform)
     settings["PYTORCH_BUILD_VERSION"] = version
     if is_linux:

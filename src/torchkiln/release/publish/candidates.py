@@ -1,5 +1,6 @@
 """Which wheels may be published: those that passed validation, under a version that sorts."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,12 @@ class Candidate:
     metadata: bytes
     # The version of the torch that it was built for, if torchkiln did that.
     torch: Version | None = None
+
+    @property
+    def torch_variant(self) -> str:
+        """A package for the CPU may be built for a CUDA torch."""
+        stated = ((self.torch and self.torch.local) or "").partition(".")[0]
+        return stated if re.fullmatch(r"cu\d+", stated) else self.variant
 
 
 def read_candidate(path: Path) -> Candidate:

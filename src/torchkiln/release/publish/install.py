@@ -28,18 +28,23 @@ def install_lines(wheels: Sequence[Candidate], out: Path) -> list[Install]:
             continue
         versions = {TORCH.name: wheel.torch} if wheel.torch else {}
         versions[wheel.project] = wheel.version
+        variants = [wheel.torch_variant, wheel.variant]
         if wheel.project == TORCH.name:
-            own = [w for w in wheels if (w.torch, w.variant) == (wheel.version, wheel.variant)]
+            own = [
+                w for w in wheels if (w.torch, w.torch_variant) == (wheel.version, wheel.variant)
+            ]
+            variants += [each.variant for each in own]
             versions |= dict(sorted((each.project, each.version) for each in own))
             in_a_set += own
-        lines.append(_install(wheel, versions, out))
+        indexes = [out / each for each in dict.fromkeys(variants) if (out / each).is_dir()]
+        lines.append(_install(wheel, versions, indexes))
     return list(dict.fromkeys(lines))
 
 
-def _install(wheel: Candidate, versions: Mapping[str, Version], out: Path) -> Install:
+def _install(wheel: Candidate, versions: Mapping[str, Version], indexes: Sequence[Path]) -> Install:
     pins = [exact_pin(project, version) for project, version in versions.items()]
     # An extra index, since its requirements still come from the user's own.
-    words = ["--extra-index-url", f"{(out / wheel.variant).as_uri()}/", *pins]
+    words = [word for each in indexes for word in ("--extra-index-url", f"{each.as_uri()}/")] + pins
     pip, uv = ["pip", "install"], ["uv", "pip", "install"]
     if wheel.has_build_tag:
         # What is installed may have the very same version, and would satisfy the pin.

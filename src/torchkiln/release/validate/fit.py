@@ -7,6 +7,7 @@ from torchkiln.inspect.wheel import ABI_NAMES, Inspection
 from torchkiln.model.arch import Arch, unserved
 from torchkiln.model.config import PackageConfig
 from torchkiln.model.target import numbers
+from torchkiln.packages.torch import interface
 from torchkiln.packages.torch.package import TORCH
 from torchkiln.packages.wheel import PackageWheel
 from torchkiln.smoke.results import CheckResult
@@ -79,6 +80,7 @@ def _is_built_for(package: Read, torch: Read) -> bool:
 
 def _misfits(package: Read, torch: Read) -> Iterator[str]:
     wheel, other = package.wheel, torch.wheel
+    has_binaries = any(file.binary for file in package.inspection.files.values())
     for pin in wheel.torch_pins:
         if not pin.specifier.contains(other.version, prereleases=True):
             yield f"it requires {pin}"
@@ -86,15 +88,18 @@ def _misfits(package: Read, torch: Read) -> Iterator[str]:
         own, theirs = built_for["cxx11_abi"], torch.inspection.cxx11_abi
         if None not in (own, theirs) and own != theirs:
             yield f"it has the {ABI_NAMES[own]} ABI, and torch the {ABI_NAMES[theirs]} one"
-        # With --wheel-version, two builds of torch can have one version.
-        if "binaries_commit" not in wheel.provenance and built_for["commit"] != other.commit:
+        # With one label or --wheel-version, two builds of torch can have one version.
+        if "binaries_commit" in wheel.provenance:
+            if has_binaries and (change := interface.recorded_change(other.provenance)):
+                yield f"it has the official binaries, and {change}"
+        elif built_for["commit"] != other.commit:
             yield "it was compiled against another commit of torch"
+        elif has_binaries and built_for.get("headers") not in (None, interface.headers_of(other)):
+            yield "it was compiled against other headers of torch"
     if _is_built_for(package, torch):
         return
     # Only these say which variant they are for.
-    says_variant = wheel.package.companion and any(
-        f.binary for f in package.inspection.files.values()
-    )
+    says_variant = wheel.package.companion and has_binaries
     is_other_cuda = numbers(wheel.target.cuda)[:1] != numbers(other.target.cuda)[:1]
     if is_other_cuda and (wheel.target.has_cuda or says_variant):
         yield f"it is for {wheel.target.variant}, and torch for {other.target.variant}"

@@ -17,7 +17,7 @@ def of_compile(config: Config, facts: Facts, target: Target) -> dict[str, str]:
     tools = ["python", "cmake", "c++", _COMPILERS[target.system]]
     tools += ["cuda", "cudnn"] if target.has_cuda else []
     ranges = {tool: ",".join(each.range for each in known if each.tool == tool) for tool in tools}
-    abi = "C++11" if build_env.has_cxx11_abi(config, facts) else "pre-C++11"
+    abi = "C++11" if build_env.has_cxx11_abi(config, facts, target) else "pre-C++11"
     abi += ": that of the official wheel" if config.build.cxx11_abi is None else ": as asked"
     per_job = catalog.job_memory(version, target.cuda) / 2**30
     return {

@@ -80,6 +80,10 @@ def decode(kind, tolerance):
     since(0, 8)
     if "TORCHVISION_USE_" + kind in spec["switched_off"]:
         raise Skip("it was built without " + kind)
+    # Some official wheels, such as the early ones for aarch64, have no image library.
+    names = [os.path.basename(path) for path in spec["binaries"]]
+    if spec["is_official"] and not any(name.startswith("image") for name in names):
+        raise Skip("the official wheel has no image decoders")
     import torchvision
     from PIL import Image
 
