@@ -205,7 +205,8 @@ def test_the_nox_session_works_where_the_user_stands(tmp_path):
     argv += ["-s", "validate", "--", "--wheels", "mine"]
     done = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert (done.returncode, "validate ended with exit code 1" in done.stderr) == (1, True)
-    assert re.search(rf"not run +torch-(.|\n)*{tmp_path}/mine/report/report.html", done.stdout)
+    assert re.search(r"not run +torch-(.|\n)* mine/report/report.html", done.stdout)
+    assert (tmp_path / "mine/report/report.html").exists()
 
 
 @pytest.mark.needs("gcc")

@@ -60,6 +60,7 @@ def test_a_plain_diff_applies_from_wherever_it_was_made(kiln, standin, work, tmp
     assert tree(kiln, standin, "plain.patch") == git(work, "rev-parse", "HEAD^{tree}")
 
 
+@pytest.mark.needs("c++")
 def test_an_undefined_name_is_a_warning_before_a_compile(kiln, standin, tmp_path):
     changes = {"torch/__init__.py": ("from array import array\n", ""), **PLUS_ONE}
     flags = [*standin.flags, "--python", "3.9", "--cuda", "cpu"]
