@@ -16,6 +16,7 @@ pytestmark = [pytest.mark.needs("g++", "unzip", "diff"), pytest.mark.usefixtures
 OPS, OPS_H = "aten/src/ATen/Ops.cpp", "aten/src/ATen/Ops.h"
 SHAPES, SHAPES_H = "aten/src/ATen/Shapes.cpp", "aten/src/ATen/Shapes.h"
 USERS, EXTRA = "aten/src/ATen/Users.cpp", "aten/src/ATen/Extra.cpp"
+NAMES, REGISTRY_H = "c10/core/Names.cpp", "c10/core/Registry.h"
 TRIPLED = {OPS: ("x * 3;", "x * 4;")}
 RELU = 'static c10::Registration relu_op("aten::relu(int x) -> int", relu);'
 
@@ -57,6 +58,8 @@ AS_A_FULL_COMPILE = {
     "a constant in a header": {SHAPES_H: ("kMargin = 3", "kMargin = 30")},
     "an inline function": {SHAPES_H: ("2 * x", "20 * x")},
     "an inline function's static": {SHAPES_H: ("return id++;", "return id += 3;")},
+    "an inline function whose name is pasted": {SHAPES_H: ("return 21", "return 22")},
+    "an inline function that a range-for calls": {SHAPES_H: ("first + 3", "first + 4")},
     "a virtual function": {SHAPES: ("return 4;", "return 44;")},
     "a new overload that takes over a call": {
         OPS_H: ("API int lookup(int index);", "API int lookup(long index);\nAPI int lookup(int);"),
@@ -121,7 +124,24 @@ REFUSED = {
         {"aten/src/ATen/Schema.h": ("return 2", "return 3")},
         "code that the build generates",
     ),
-    "code under a macro of the build": ({EXTRA: ("return 1;", "return 2;")}, "macro USE_EXTRA"),
+    "code under a macro of the build": ({NAMES: ("+ 1;", "+ 2;")}, "macro USE_EXTRA"),
+    "what code under such a macro may have inlined": (
+        {NAMES: ("return 11;", "return 12;")},
+        "has definitions under the macro USE_EXTRA",
+    ),
+    "code under a macro that is derived from such a one": (
+        {OPS: ("return x * 3;", "\n#ifdef HAS_EXTRA\nx++;\n#endif\nreturn x;")},
+        "depends on the macro USE_EXTRA",
+    ),
+    "an inline function that one library would keep as it was": (
+        {
+            REGISTRY_H: (
+                "__attribute__((noinline)) inline int policy(int x) { return x + 31",
+                "inline int policy(int x) { return x + 32",
+            )
+        },
+        "libtorch_cpu.so would export its old copy",
+    ),
     "a header of a C file": ({"torch/csrc/stub.h": ("1", "2")}, "compiles no C"),
     "a new source file": ({"aten/src/ATen/New.cpp": "int x;\n"}, "add the source file"),
 }
@@ -237,12 +257,20 @@ def test_a_compile_error_is_shown_with_its_line(splice):
     assert "twisted" in said
 
 
+def test_a_new_function_of_a_header_must_compile_though_nothing_uses_it(splice):
+    changes = {
+        SHAPES_H: ("inline int next_id", "inline int a() { return typo; }\ninline int next_id")
+    }
+    assert "typo" in splice(changes).refused("patch-does-not-compile")
+
+
 @pytest.mark.parametrize(
     ("other", "named"),
     [
         ({OPS: ("x + 7;", "x + 8;")}, "at::hidden_helper(int)"),
         ({OPS: ("7, 11}", "7, 12}")}, "at::primes"),
         ({OPS: ("return lookup(1)", "return scale(1)")}, "at::classify(int)"),
+        ({OPS: ("int for_other_libraries(int x) { return rounded(x); }", "")}, "at::for_other"),
         ({SHAPES_H: ("constexpr", "// Another release.\nconstexpr")}, SHAPES_H),
     ],
 )

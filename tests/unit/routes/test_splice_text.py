@@ -17,8 +17,8 @@ inline int in_a_macro() { return 2; }
 #define CALL in_a_macro()
 struct TORCH_API Plain {
  public:
-  Plain(int size) { size_ = 3; }
-  int size() const { return 4; }
+  Plain(int count) { size_ = 3; }
+  int count() const { return 4; }
   int size_;
 };
 struct Derived : Base {
@@ -40,12 +40,12 @@ inline bool operator<(Plain a, Plain b) { return 7; }
         ("// END", "TORCH_API bool more(Block* block, int n = 2);", {"more"}),
         ("& graph", "& graph, bool all = true", {"run"}),
         ("x + 1", "x + 2", {"small", "uses_small"}),
-        ("return 4", "return 40", {"size"}),
+        ("return 4", "return 40", {"count"}),
         ("  int size_;", "  void clear();\n  int size_;", {"clear"}),
     ],
 )
 def test_a_change_to_functions_affects_those_who_name_them(old, new, names):
-    header = HEADER.replace("int size)", "int n)")
+    header = HEADER.replace("int count)", "int n)")
     assert changed_functions(header, header.replace(old, new)) == names
 
 
@@ -55,7 +55,7 @@ def test_a_change_to_functions_affects_those_who_name_them(old, new, names):
         ("int size_;", "long size_;"),
         ("int size_;", "int size_;\n  virtual void clear();"),
         ("int size_;", "int size_;\n  void clear() override;"),
-        ("int size_;", "int size_;\n  explicit Plain(float size);"),
+        ("int size_;", "int size_;\n  explicit Plain(float count);"),
         ("int size_;", "int size_;\n  ~Plain();"),
         ("int size_;", "int size_;\n  operator bool() const;"),
         ("int size_;", "int size_;\n  std::function<void(int)> callback;"),

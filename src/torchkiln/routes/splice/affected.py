@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from torchkiln.catalog import splice
-from torchkiln.routes.splice import lines
 from torchkiln.routes.splice.declarations import changed_functions
 from torchkiln.routes.splice.refusals import unsafe
 from torchkiln.routes.splice.trees import Change, Trees, is_build_file
@@ -50,18 +49,18 @@ class Sources:
 
     def __init__(self, trees: Trees, official: Unpacked) -> None:
         self._trees, self._official = trees, official
-        self._texts = {path: trees.text(path) for path in trees.paths if not is_build_file(path)}
-        generated = [path for path in self._texts if splice.is_among("generator-inputs", path)]
+        self.texts = {path: trees.text(path) for path in trees.paths if not is_build_file(path)}
+        generated = [path for path in self.texts if splice.is_among("generator-inputs", path)]
         for member in official.blobs:
             name = member.removeprefix(f"{HEADERS}/")
-            if name != member and not {name, f"aten/src/{name}"} & self._texts.keys():
-                self._texts[member] = (official.folder / member).read_bytes().decode("latin-1")
+            if name != member and not {name, f"aten/src/{name}"} & self.texts.keys():
+                self.texts[member] = (official.folder / member).read_bytes().decode("latin-1")
                 generated.append(member)
         self._by_name: dict[str, list[str]] = defaultdict(list)
-        for path in self._texts:
+        for path in self.texts:
             self._by_name[posixpath.basename(path)].append(path)
         self._includers: dict[str, set[str]] = defaultdict(set)
-        for path, text in self._texts.items():
+        for path, text in self.texts.items():
             for bracket, name in _INCLUDE.findall(text):
                 for header in self._resolve(path, name, is_quoted=bracket == '"'):
                     self._includers[header].add(path)
@@ -70,7 +69,7 @@ class Sources:
 
     def _resolve(self, user: str, name: str, is_quoted: bool) -> list[str]:
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(user), name))
-        if is_quoted and beside in self._texts:
+        if is_quoted and beside in self.texts:
             return [beside]
         if _OF_MKL.fullmatch(name) and name not in self._by_name:
             return [_MKL]
@@ -92,14 +91,9 @@ class Sources:
     def _naming(self, names: set[str]) -> Iterator[str]:
         """Also the files that could make one of the names with `##`."""
         word = re.compile(rf"\b(?:{'|'.join(names)})\b")
-        for path, text in self._texts.items():
-            halves = _PASTED.findall(text) if "##" in text else []
-            could_paste = any(
-                (start and name.startswith(start)) or (end and name.endswith(end))
-                for start, end in halves
-                for name in names
-            )
-            if could_paste or (any(name in text for name in names) and word.search(text)):
+        for path, text in self.texts.items():
+            is_named = any(name in text for name in names) and word.search(text)
+            if is_named or _could_paste(text, names):
                 yield path
 
     def _reach(self, change: Change) -> set[str]:
@@ -107,7 +101,7 @@ class Sources:
         if splice.is_among("sources", change.path):
             return everyone
         names = changed_functions(change.before, change.after)
-        if names is None:
+        if names is None or _could_paste(change.before + change.after, names):
             return everyone
         users = set(self._naming(names)) - {change.path} if names else set()
         return everyone & self._with_includers(users)
@@ -132,6 +126,15 @@ class Sources:
         # As in the official link, where the first copy of an inline function is the one kept.
         order = [None, *splice.variants()]
         return sorted(units, key=lambda unit: (order.index(unit.variant), unit.path))
+
+    def unread_headers(self, units: Iterable[Unit]) -> list[Unit]:
+        """The changed ones that a full compile would read, and that none of these includes."""
+        compiled, found = {unit.path for unit in units}, []
+        for path in (change.path for change in self._trees.changes):
+            readers = self._with_includers([path])
+            if readers.isdisjoint(compiled) and any(map(self._is_compiled, readers)):
+                found += [Unit(path, library) for library in splice.libraries_for(path)[-1:]]
+        return found
 
     def needs_mkl(self, units: Iterable[Unit]) -> bool:
         return not self._with_includers([_MKL]).isdisjoint(unit.path for unit in units)
@@ -176,16 +179,11 @@ class Sources:
         files, pattern = splice.binding_lists()
         return "".join(re.findall(pattern, "\n".join(map(self._trees.text, files))))
 
-    def require_known_macros(self, flags: Iterable[str]) -> None:
-        """Code that our flags leave out cannot be compared, and the official ones may not have."""
-        known = splice.never_defined() | {re.split("=", flag[2:])[0] for flag in flags}
-        text = "\n".join(map(self._trees.text, filter(is_build_file, self._trees.paths)))
-        lists = " ".join(re.findall(r"(?i)definitions\b[^)]*", text))
-        settable = {*re.findall(r"-D(\w+)", text), *re.findall(r"\b[A-Z]\w+", lists)}
-        for change in self._trees.changes:
-            macros = lines.macros_around_changes(change.before, change.after)
-            if unknown := sorted(macros & settable - known):
-                raise unsafe(
-                    f"the change to {change.path} depends on the macro {unknown[0]}, and it is "
-                    "not known whether the official build had that"
-                )
+
+def _could_paste(text: str, names: set[str]) -> bool:
+    halves = _PASTED.findall(text) if "##" in text else []
+    return any(
+        (start and name.startswith(start)) or (end and name.endswith(end))
+        for start, end in halves
+        for name in names
+    )

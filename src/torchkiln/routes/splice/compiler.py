@@ -167,7 +167,7 @@ class Compiles:
         return shlex.join([self._compiler.program.name, "-c", *self.flags(unit), unit.path])
 
     def check_syntax(self, unit: Unit, folder: Path) -> None:
-        self._run(unit, ["-fsyntax-only", "-fmax-errors=3", *self._reading(unit)], folder)
+        self._run(unit, ["-fsyntax-only", "-xc++", "-fmax-errors=3", *self._reading(unit)], folder)
 
     def object_file(self, unit: Unit, folder: Path) -> Path:
         path = folder / f"{fingerprint(unit)}.ii"

@@ -21,6 +21,12 @@ _NOT_BY_NAME = {"virtual", "operator", "friend", "typedef", "using", "~", "[", "
 _AFTER_PARAMETERS = {"const", "noexcept", "&", "&&"}
 _ONE_FOR_EACH_FILE = {"static", "inline", "constexpr", "template", "C10_ALWAYS_INLINE"}
 _TYPES = {"void", "bool", "char", "int", "long", "float", "double", "size_t", "int64_t"}
+# A range-for, a structured binding or the standard library calls these for a file that never
+# names them.
+_CALLED_IMPLICITLY = re.compile(
+    r"c?r?(begin|end)|get|size|data|empty|(iter_)?swap|(try_|un)?lock\w*|(de)?allocate|construct"
+    r"|destroy|max_size|insert|front|back|(push|pop|emplace)_(back|front)|min|max|make_error_\w+"
+)
 
 
 class _Function(NamedTuple):
@@ -51,11 +57,31 @@ def changed_functions(before: str, after: str) -> set[str] | None:
     while users := {f.name for f in new.functions if names.intersection(f.tokens)} - names:
         names |= users
     words = {word for token in new.rest if token[0] != '"' for word in _WORD.findall(token)}
-    return None if names & words else names
+    return None if names & words or any(map(_CALLED_IMPLICITLY.fullmatch, names)) else names
+
+
+def outline(text: str) -> list[str]:
+    """The directives outside of functions and classes, and `{` for each body among them."""
+    tokens, found = _tokens(text), []
+    start = at = 0
+    while at < len(tokens):
+        token, head = tokens[at], tokens[start:at]
+        if token == "{" and "namespace" not in head and head[-1:] != ['"C"']:
+            found.append(token)
+            at = _closing(tokens, at, "{", "}")
+        elif token.startswith("#"):
+            found.append(token)
+        at += 1
+        start = at if token in ("{", "}", ";") else start
+    return found
+
+
+def _tokens(text: str) -> list[str]:
+    return [found["token"].strip() for found in _TOKEN.finditer(text) if found["token"]]
 
 
 def _split(text: str) -> _Header:
-    tokens = [found["token"].strip() for found in _TOKEN.finditer(text) if found["token"]]
+    tokens = _tokens(text)
     header, scopes = _Header(), [_Scope(is_class=False, hides_uses=False)]
     start = at = 0
     while at < len(tokens):

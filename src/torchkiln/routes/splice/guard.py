@@ -194,6 +194,20 @@ def _removed(library: Library, files: Sequence[Compared]) -> Iterator[elf.Symbol
             yield library.shared[name]
 
 
+def require_no_stale_copy(
+    library: Library, files: Sequence[Compared], every_file: Sequence[Compared]
+) -> None:
+    """An inline function that these files no longer have stays in the library, as it was. If it
+    is exported, the loader may take it for the changed one of another library."""
+    dropped = {name for file in files for name in file.shared_before}
+    dropped -= {name for file in files for name in file.shared_after}
+    for other in every_file:
+        for name in sorted(dropped & other.shared_after.keys()):
+            piece = other.shared_after[name]
+            if piece.is_repeated and piece.name in other.changed and name in library.exports:
+                raise Unsafe(name, f"changes, and {library.path.name} would export its old copy")
+
+
 def require_unused(library: Library, files: Sequence[Compared], symbol: elf.Symbol) -> None:
     """Searches all of a library's code for a function that the patches remove.
 

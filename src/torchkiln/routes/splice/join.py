@@ -40,6 +40,7 @@ class Joiner:
         for name, library in self._official.libraries.items():
             files = [each for each in compared if each.unit.library == name]
             self._require_nowhere_else(name, files)
+            guard.require_no_stale_copy(library, files, compared)
             decision = guard.decide(library, files)
             imported = [each for each in withdrawn if each.name in library.dynamic]
             for symbol in [*decision.removed, *imported]:

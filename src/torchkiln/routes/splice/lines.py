@@ -1,8 +1,10 @@
 """What a patch does to a file's lines: their numbers, and the conditions that they stand under."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+
+from torchkiln.routes.splice.declarations import outline
 
 # What may span lines, so that a directive cannot be put inside it.
 _LONG_TOKEN = re.compile(
@@ -10,6 +12,7 @@ _LONG_TOKEN = re.compile(
     r"|'(?:\\.|[^'\\\n])'|\\\n",
     re.DOTALL,
 )
+_NAME = re.compile(r"[A-Za-z_]\w*")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b(.*)", re.DOTALL)
 
 
@@ -58,15 +61,33 @@ def macros_around_changes(before: str, after: str) -> set[str]:
     return _macros(before, set(kept.values())) | _macros(after, set(kept))
 
 
+def macros_around_bodies(text: str) -> set[str]:
+    """The names in each `#if` that a whole function or class stands under."""
+    return _macros_around((each, each == "{") for each in outline(text))
+
+
+def macros_behind(macro: str, text: str) -> set[str]:
+    """The names that decide whether the text defines a macro, and as what."""
+    definition = re.compile(rf"\s*#\s*(?:define|undef)\s+{macro}\b(.*)", re.DOTALL)
+    matches = [(each, definition.match(each)) for _, each in _statements(text)]
+    values = " ".join(found[1] for _, found in matches if found)
+    return {*_NAME.findall(values), *_macros_around((each, bool(found)) for each, found in matches)}
+
+
 def _macros(text: str, kept: set[int]) -> set[str]:
+    return _macros_around((each, not kept.issuperset(at)) for at, each in _statements(text))
+
+
+def _macros_around(statements: Iterable[tuple[str, bool]]) -> set[str]:
+    """Each comes with whether it counts."""
     found, open_conditions = set[str](), list[set[str]]()
-    for indexes, statement in _statements(text):
+    for statement, counts in statements:
         directive = _CONDITIONAL.match(statement)
         if directive and directive[1].startswith("if"):
             open_conditions.append(set())
         if directive and open_conditions and directive[1] != "endif":
-            open_conditions[-1].update(re.findall(r"[A-Za-z_]\w*", directive[2]))
-        if not kept.issuperset(indexes):
+            open_conditions[-1].update(_NAME.findall(directive[2]))
+        if counts:
             found.update(*open_conditions)
         if directive and open_conditions and directive[1] == "endif":
             open_conditions.pop()

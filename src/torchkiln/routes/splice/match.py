@@ -27,6 +27,8 @@ _DIFFERS = "is not the same in the official library"
 _MOST_PADDING = 64
 # The compiler counts unnamed things, and the count depends on the system's headers.
 _NUMBERED = re.compile(r"\.rodata\.(\._(?:anon_)?\d+)")
+# The linker gathers these from all files.
+_SET_APART = re.compile(r"\.text\.(unlikely|startup|hot|exit)\b")
 _CLONE_NUMBER = re.compile(r"\.\d+")
 
 
@@ -124,6 +126,7 @@ class _Matcher:
         for symbol in self._local.values():
             if symbol.kind == elf.STT_FUNC and symbol.name not in names:
                 raise Unsafe(symbol.name, "is only in the official library")
+        self._require_nothing_between(plain, code)
         for number in filter(self._is_same_code, code):
             found.spans.append(self._spans[number])
             if sections[number].has(elf.SHF_GROUP):
@@ -131,6 +134,20 @@ class _Matcher:
         found.owned = {each.name for number in owned for each in self._symbols[number]}
         found.addresses = {name: self._local[name].value for name in names & self._local.keys()}
         return found
+
+    def _require_nothing_between(self, plain: list[int], code: list[int]) -> None:
+        """A file's functions lie together, so another one among them is missing from our source."""
+        sections = self._file.sections
+        usual = [self._spans[n] for n in plain if not _SET_APART.match(sections[n].name)]
+        if not usual:
+            return
+        end = max(span.stop for span in usual)
+        own = {t.value for n in code for t in map(self._theirs, self._symbols[n]) if t}
+        for function in self._library.functions_from(min(span.start for span in usual)):
+            if function.value >= end:
+                break
+            if function.value not in own:
+                raise Unsafe(function.name, "is only in the official library")
 
     def _align(self, code: list[int], disassemble: Disassembler) -> None:
         sections, others = self._file.sections, []

@@ -27,16 +27,19 @@ class Comparison:
         self._compiler, self._compiles = compiler, compiles
         self._before, self._after = trees.before.parent, trees.after.parent
 
-    def run(self, units: Sequence[Unit]) -> list[Compared]:
+    def run(self, units: Sequence[Unit], headers: Sequence[Unit]) -> list[Compared]:
+        """Of the headers, only the syntax is checked."""
         compiles, touched = self._compiles, {change.path for change in self._trees.changes}
         for folder in (self._before, self._after):
-            compiles.lay_out(folder, units)
-        events.step("splice", f"compiling {', '.join(map(str, units))}, before and after")
+            compiles.lay_out(folder, [*units, *headers])
+        events.step(
+            "splice", f"compiling {', '.join(map(str, [*units, *headers]))}, before and after"
+        )
         # An error in the patches must not wait for other files to be optimised.
         order = sorted(units, key=lambda unit: unit.path not in touched)
         waiting = {unit.path: unit for unit in order[self._jobs :] if unit.path in touched}
         started = {unit.path for unit in order[: self._jobs]}
-        checked = [unit for path, unit in waiting.items() if path not in started]
+        checked = [*headers, *(unit for path, unit in waiting.items() if path not in started)]
         jobs = [partial(compiles.object_file, unit, self._after) for unit in order]
         jobs += [partial(compiles.object_file, unit, self._before) for unit in order]
         try:

@@ -11,6 +11,7 @@ from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.results import Compile, Finding, info, warning
 from torchkiln.routes.base import Plan
 from torchkiln.routes.official import OfficialBase
+from torchkiln.routes.splice import macros
 from torchkiln.routes.splice.affected import Sources, Unit
 from torchkiln.routes.splice.compiler import Compiles, compiler_for
 from torchkiln.routes.splice.join import Joined, Joiner
@@ -42,8 +43,10 @@ class SpliceWork:
             self._overlay = self._python_files() | trees.shipped_files()
             trees.write()
             sources = Sources(trees, official)
-            if units := sources.units():
-                self._splice(trees, sources, units)
+            units = sources.units()
+            headers = sources.unread_headers(units)
+            if units or headers:
+                self._splice(trees, sources, units, headers)
         events.report(*self._findings())
         records = {name: each.record for name, each in self._joined.items()}
         return fingerprint(official.wheel.identity, [each.key for each in facts.patches], records)
@@ -59,13 +62,17 @@ class SpliceWork:
         events.report(*(each for each in findings if each.id != "graft-changes-nothing"))
         return overlay
 
-    def _splice(self, trees: Trees, sources: Sources, units: list[Unit]) -> None:
+    def _splice(
+        self, trees: Trees, sources: Sources, units: list[Unit], headers: list[Unit]
+    ) -> None:
         official, facts = self._official, self._facts
         compiler = compiler_for(official, facts, self._plan.target)
-        compiles = Compiles(compiler, official, facts, sources.needs_mkl(units))
-        sources.require_known_macros(flag for unit in units for flag in compiles.flags(unit))
+        compiles = Compiles(compiler, official, facts, sources.needs_mkl([*units, *headers]))
+        flags = [flag for unit in [*units, *headers] for flag in compiles.flags(unit)]
+        macros.require_known(trees, sources.texts, units, flags)
         try:
-            compared = Comparison(trees, official, compiler, compiles, self._jobs).run(units)
+            comparison = Comparison(trees, official, compiler, compiles, self._jobs)
+            compared = comparison.run(units, headers)
             self._joined = Joiner(official, compiler, facts.workspace).run(compared)
         except Unsafe as problem:
             text = f"{problem.symbol} {problem.reason}"

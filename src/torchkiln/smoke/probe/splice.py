@@ -56,7 +56,7 @@ def check_splice():
     output = child.communicate()[0].decode("utf-8", "replace").strip()
     expect(child.returncode == 0, "with the libraries loaded first: " + output[-300:])
     count = sum(len(record["replaced"]) for record in spec["spliced"].values())
-    return "%d replaced functions lead to the new code, whichever library is loaded first" % count
+    return "%d replaced functions jump to their new code, also when loaded before torch" % count
 
 
 def main(spec_file):

@@ -11,6 +11,11 @@ Registration::Registration(const char*, int (*kernel)(int)) {
   kernels[count++] = kernel;
 }
 
+int apply_policy(int x) {
+  int (*volatile function)(int) = policy;
+  return function(x);
+}
+
 int call_all(int x) {
   int sum = 1000 * count;
   for (int i = 0; i < count; i++) sum += kernels[i](x);

@@ -10,10 +10,6 @@ int undeclared_helper(int x) {
   x -= odd[x / 2 & 3];
   return x + 40;
 }
-
-#ifdef USE_EXTRA
-int extra() { return 1; }
-#endif
 }
 
 // As libtorch_cpu has it, for torch.__config__.show().
