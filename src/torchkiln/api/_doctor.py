@@ -11,7 +11,7 @@ from torchkiln.facts.resolve import resolve
 from torchkiln.model.config import Config, SourceConfig
 from torchkiln.model.facts import Facts
 from torchkiln.model.results import info
-from torchkiln.model.target import CPU, Target, numbers
+from torchkiln.model.target import CPU, Target, numbers, variant
 from torchkiln.source.tree import tree_of_release
 from torchkiln.support import events
 from torchkiln.support.errors import failure
@@ -54,7 +54,7 @@ def doctor(*, progress: events.Listener | None = None) -> DoctorResult:
     facts = replace(facts, builders_down=down, ruled_out=disallowed())
     abilities = [_ability(cuda, newest[cuda], facts) for cuda in sorted(newest, key=numbers)]
     if lacking := [each.cuda for each in abilities if all(each.obstacles.values())]:
-        message = f"No builder here can compile for {', '.join(lacking)}."
+        message = f"No builder here can compile for {', '.join(map(variant, lacking))}."
         fix = "Start Docker, or install that toolkit and a g++ that it accepts."
         events.report(info("target-unserved", message, fix))
     return DoctorResult(tuple(abilities), facts)

@@ -56,7 +56,8 @@ def repacked(plan: Plan, work: Work, key: str) -> Artifact:
 
     def repack() -> store.Stored:
         raw = work.run()
-        events.step("repack", f"{plan.version}, with --cuda-libs {plan.packing.cuda_libs}")
+        mode = f", with --cuda-libs {plan.packing.cuda_libs}" if plan.target.has_cuda else ""
+        events.step("repack", f"{plan.version}{mode}")
         stamp = Stamp(
             plan.version,
             None,

@@ -15,7 +15,7 @@ from torchkiln.model.values import is_on
 from torchkiln.model.workspace import Workspace
 from torchkiln.packages.torch.wheel import TorchWheel
 from torchkiln.packages.wheel import PackageWheel
-from torchkiln.smoke import file_checks, findings, known_errors, probing, progress, user_tests
+from torchkiln.smoke import file_checks, findings, known_errors, probing, user_tests
 from torchkiln.smoke.emulator import emulator_for
 from torchkiln.smoke.installed import Installed
 from torchkiln.smoke.isolation import RunnerFinder, Runners, check_clean_room
@@ -23,7 +23,7 @@ from torchkiln.smoke.results import CheckResult, as_checks
 from torchkiln.smoke.run import SmokeOptions, SmokeResult, gpu_spec
 from torchkiln.smoke.user_tests import UserTests
 from torchkiln.smoke.with_torch import link_torch
-from torchkiln.support import events, files
+from torchkiln.support import events, files, progress
 
 Results = dict[str, CheckResult]
 _OF_THE_FILES = ("arch-list", "self-contained", "clean-room")

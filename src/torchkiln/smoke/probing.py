@@ -9,9 +9,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from torchkiln.smoke import progress
 from torchkiln.smoke.results import CheckResult
 from torchkiln.smoke.runners import Runner
+from torchkiln.support import progress
 from torchkiln.support.process import Outcome
 
 # How a shell reports a signal.

@@ -21,7 +21,6 @@ from torchkiln.smoke import (
     findings,
     known_errors,
     probing,
-    progress,
     user_tests,
     without_avx,
 )
@@ -31,7 +30,7 @@ from torchkiln.smoke.isolation import RunnerFinder, Runners, check_clean_room
 from torchkiln.smoke.results import CheckResult, as_checks
 from torchkiln.smoke.runners import Runner
 from torchkiln.smoke.user_tests import UserTests
-from torchkiln.support import events, files
+from torchkiln.support import events, files, progress
 
 _ON_CPU = (
     *("import", "version", "commit", "arch-list", "cxx-abi", "features"),

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from torchkiln.builders import pythons
 from torchkiln.packages.wheel import PackageWheel
-from torchkiln.smoke import progress
 from torchkiln.smoke.probing import describe_exit
 from torchkiln.smoke.results import CheckResult
 from torchkiln.smoke.runners import Runner
-from torchkiln.support import events, files
+from torchkiln.support import events, files, progress
 
 
 @dataclass(frozen=True)

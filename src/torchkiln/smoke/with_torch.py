@@ -9,8 +9,8 @@ from torchkiln.builders import pythons
 from torchkiln.model.fingerprint import fingerprint
 from torchkiln.model.workspace import Workspace
 from torchkiln.packages.torch.wheel import TorchWheel
-from torchkiln.smoke import progress, user_tests
-from torchkiln.support import events, files, store
+from torchkiln.smoke import user_tests
+from torchkiln.support import events, files, progress, store
 from torchkiln.support.errors import failure
 
 

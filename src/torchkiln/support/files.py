@@ -16,7 +16,7 @@ import webencodings
 from filelock import FileLock, Timeout
 
 from torchkiln.model.results import Finding, error
-from torchkiln.support import events
+from torchkiln.support import events, progress
 from torchkiln.support.errors import Failure, KilnError
 from torchkiln.support.watchdog import if_killed
 
@@ -178,7 +178,9 @@ def scratch(parent: Path) -> Iterator[Path]:
             with noting_a_full_disk(folder):
                 yield folder
         finally:
-            _discard(folder)
+            # Some disks take minutes over an installed torch.
+            with progress.reporting("clean", "removing temporary files"):
+                _discard(folder)
 
 
 def _discard(folder: Path) -> None:

@@ -11,10 +11,10 @@ from wheelkit import PYTHON, library
 
 from torchkiln.inspect.gpu import GpuCode
 from torchkiln.model.target import Target
-from torchkiln.smoke import cpu_math, probing, progress
+from torchkiln.smoke import cpu_math, probing
 from torchkiln.smoke import run as smoke
 from torchkiln.smoke.runners import HostRunner
-from torchkiln.support import events
+from torchkiln.support import events, progress
 
 GPU_CHECKS = [name for name in smoke.CHECKS if name.startswith("cuda-")]
 NUMPY = """

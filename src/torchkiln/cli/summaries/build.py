@@ -99,8 +99,8 @@ def _checks(checks: Sequence[api.Check]) -> Rows:
 
 
 def _install_command(wheels: Sequence[Path], numpy: str) -> str:
-    wanted = [*map(short_path, wheels), *([] if numpy == "numpy" else [numpy])]
-    command = shlex.join(["pip", "install", *wanted])
+    # Without NumPy, importing torch warns.
+    command = shlex.join(["pip", "install", *map(short_path, wheels), numpy])
     if any(_UNKNOWN_TO_ITS_OWN_PIP.search(wheel.name) for wheel in wheels):
         return f"pip install 'pip>=20.3' && {command}"
     return command

@@ -58,7 +58,8 @@ def reasons_to_refuse(wheel: Candidate, report: Path) -> list[Finding]:
                 "label-not-numbered",
                 f"The label of {wheel.path.name} does not end in a number, so pip could not tell "
                 "whether the next wheel is newer.",
-                "Build it with a label such as --label acme.1, which costs no compile.",
+                "Take it out of the folder. To release it, build it with a label such as "
+                "--label acme.1, which costs no compile.",
             )
         )
     verdict = report / "verdicts" / f"{wheel.sha256}.json"
