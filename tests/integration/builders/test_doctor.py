@@ -19,7 +19,7 @@ def test_names_each_builders_obstacle(kiln, shared_home):
     run = kiln("doctor")
     assert obstacles(run)["cpu"] == {"docker": "no engine answers", "conda": None, "host": None}
     assert obstacles(run)["11.7"]["conda"] is None
-    assert "9.0" in run.said("target-unserved")
+    assert "cu90" in run.said("target-unserved")
     assert "no-engine.sock" in run.said("engine-unavailable")
 
 
