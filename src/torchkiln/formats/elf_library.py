@@ -223,12 +223,12 @@ class Library:
         start = self._starts[max(bisect_right(self._starts, address) - 1, 0)]
         return symbol_of(self._rows[self._functions[start]], self._names)
 
-    def file_near(self, address: int) -> str:
-        """The source file of the last local function before an address."""
+    def local_function_before(self, address: int) -> tuple[str, int]:
+        """The name of its source file, and its address."""
         named = [(name, rows) for name, rows in self._files if name]
         for index in range(bisect_right(self._starts, address) - 1, -1, -1):
             number = self._functions[self._starts[index]]
             name, rows = named[bisect_right(named, number, key=lambda each: each[1].start) - 1]
             if number in rows and self._rows[number][1] >> 4 == STB_LOCAL:
-                return name
-        return ""
+                return name, self._starts[index]
+        return "", 0

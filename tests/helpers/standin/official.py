@@ -23,7 +23,7 @@ SOURCES = {
     "libc10.so": ["c10/core/Registry.cpp", "c10/core/Names.cpp"],
     "libtorch_cpu.so": [
         *(f"aten/src/ATen/{name}.cpp" for name in ("Ops", "Shapes", "Users", "Extra")),
-        *("aten/Matmul.cpp", "aten/Answer.cpp"),
+        *("aten/Matmul.cpp", "aten/Answer.cpp", "aten/first/Twin.cpp", "aten/second/Twin.cpp"),
         *(f"build/Kernel.cpp.{variant}.cpp" for variant in VARIANTS),
     ],
     "libtorch_python.so": ["torch/csrc/Module.cpp"],
@@ -34,22 +34,26 @@ def _gxx(folder, *args):
     subprocess.run(["g++", *map(str, args)], cwd=folder, check=True)
 
 
+def _object(folder, source):
+    return folder / f"{source.replace('/', '-')}.o"
+
+
 def _link(source, objects, folder):
     """Compiles only what has no object yet."""
     (source / "build").mkdir(exist_ok=True)
     folder.mkdir(parents=True)
     needed = []
     for library, names in SOURCES.items():
-        for name in (name for name in names if not (objects / f"{Path(name).name}.o").exists()):
+        for name in (name for name in names if not _object(objects, name).exists()):
             flags = [*COMMON, *FLAGS[library], "-I..", "-I../aten/src", "-MMD"]
             if name.startswith("build/"):
                 variant = name.split(".")[2]
                 write(source, {name: f'#include "../{KERNEL}"\n'})
                 flags += ["-O3", f"-DCPU_CAPABILITY={variant}", f"-DCPU_CAPABILITY_{variant}"]
                 flags += VARIANTS[variant]
-            output = objects / f"{Path(name).name}.o"
+            output = _object(objects, name)
             _gxx(source / "build", *flags, "-c", f"../{name}", "-o", output)
-        inputs = [objects / f"{Path(name).name}.o" for name in names]
+        inputs = [_object(objects, name) for name in names]
         options = [f"-Wl,-soname,{library},-rpath,$ORIGIN,--no-as-needed"]
         _gxx(folder, "-shared", *options, *inputs, *needed, "-o", library)
         needed.append(library)

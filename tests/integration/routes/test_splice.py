@@ -60,6 +60,9 @@ AS_A_FULL_COMPILE = {
     "an inline function's static": {SHAPES_H: ("return id++;", "return id += 3;")},
     "an inline function whose name is pasted": {SHAPES_H: ("return 21", "return 22")},
     "an inline function that a range-for calls": {SHAPES_H: ("first + 3", "first + 4")},
+    "an inline function whose copy is from a file of the same name": {
+        "aten/second/Twin.cpp": [("x + 2", "x + 3"), ("x * x", "x * x * x")]
+    },
     "a virtual function": {SHAPES: ("return 4;", "return 44;")},
     "a new overload that takes over a call": {
         OPS_H: ("API int lookup(int index);", "API int lookup(long index);\nAPI int lookup(int);"),

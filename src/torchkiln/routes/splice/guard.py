@@ -170,9 +170,11 @@ def _replaces_copy(
     if not holders and not alike:
         # It is from a file that the patches cannot affect, and stays. Unless only kernels for
         # newer CPUs had it until now: then a linker would take this one.
-        source = library.file_near(library.shared[name].value)
+        source, neighbour = library.local_function_before(library.shared[name].value)
+        # Not by the file's name: a library has many an init.cpp.
+        may_be_ours = neighbour in file.found.addresses.values()
         has_neighbours = any(each.entries and not each.is_repeated for each in file.before.values())
-        if name in file.shared_before and (source == file.unit.file_name or not has_neighbours):
+        if name in file.shared_before and (may_be_ours or not has_neighbours):
             raise Unsafe(name, "changes, and it is not clear which file the library's copy is from")
         is_narrow = any(source.endswith(f".{each}.cpp") for each in splice.variants()[1:])
         return is_narrow and not file.unit.variant and name not in file.shared_before
