@@ -249,7 +249,7 @@ def test_the_nox_session_builds_from_where_the_user_stands(standin, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     (wheel,) = (tmp_path / "dist").iterdir()
-    assert f"pip install {wheel} 'numpy<2'" in done.stdout
+    assert f"pip install dist/{wheel.name} 'numpy<2'" in done.stdout
     assert "my fix.patch" in done.stdout
     assert len(done.stderr.splitlines()) < 30
 
