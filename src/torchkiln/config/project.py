@@ -32,7 +32,8 @@ def init(folder: Path, commit: str | None, matrix: MatrixConfig) -> dict[str, bo
     """Says of each file whether it is new. One that is there is left alone."""
     requirement = _requirement()
     contents = _contents(folder, commit) | {_REQUIREMENTS: f"{requirement}\n".encode()}
-    contents[_CONFIG] += _matrix_table(matrix).encode()
+    targets = _matrix_table(matrix)
+    contents[_CONFIG] += targets.encode()
     is_new = {name: not os.path.lexists(folder / name) for name in contents}
     wanted = [name for name in contents if is_new[name]]
     for name in wanted:
@@ -44,7 +45,7 @@ def init(folder: Path, commit: str | None, matrix: MatrixConfig) -> dict[str, bo
     if commit and not _names(folder, commit):
         message = f"{_CONFIG} is there already, so --commit {commit} is not written to it."
         events.report(warning("init-config-kept", message, "Change its `commit` yourself."))
-    if _matrix_table(matrix) and not is_new[_CONFIG]:
+    if targets and not is_new[_CONFIG]:
         message = f"{_CONFIG} is there already, so --python and --cuda are not written to it."
         events.report(warning("init-config-kept", message, "Change its [matrix] yourself."))
     if is_new[_REQUIREMENTS] and "file://" in requirement:

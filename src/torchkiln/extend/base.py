@@ -108,8 +108,9 @@ def of_wheel(
             "arch-without-cuda", message, "Give a CUDA wheel, or leave out --gpu and --arch."
         )
     # The config may be that of a whole build. What it says of torch does not apply to a given one.
-    config = config.of_target(target.name).changed("wheel", version=None, cuda_libs="bundle")
-    config = config.changed("wheel", label=config.wheel.label or numbered_label(torch.version))
+    config = config.of_target(target.name)
+    label = config.wheel.label or numbered_label(torch.version)
+    config = config.changed("wheel", version=None, cuda_libs="bundle", label=label)
     config = config.changed("matrix", platform=target.platform)
     version = record.get("compiled_as") or torch.version.public
     commit = torch.commit or ""

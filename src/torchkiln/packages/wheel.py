@@ -223,6 +223,11 @@ class PackageWheel(Wheel):
         return self.provenance.get("commit") or self.stated("git_version")
 
     @property
+    def keeps_official_binaries(self) -> bool:
+        """Whether torchkiln made it from an official wheel, and did not compile it."""
+        return "binaries_commit" in self.provenance
+
+    @property
     def has_no_kernels(self) -> bool:
         """Whether it was built for a CUDA torch, and was not meant to have GPU code."""
         return self.provenance.get("gpu_code") is False

@@ -190,6 +190,6 @@ def _spec(
             for path, binary in installed.binaries.items()
             if wheel.package.is_own(path) and left_out.isdisjoint(binary.needed)
         ],
-        "is_official": "binaries_commit" in wheel.provenance,
+        "is_official": wheel.keeps_official_binaries,
         "switched_off": [name for name, text in flags.items() if not is_on(text)],
     }

@@ -18,11 +18,6 @@ class TorchWheel(PackageWheel):
             message = f"{path.name} is no torch wheel: it has no {VERSION_FILE}."
             raise refusal("wheel-not-torch", message, "Give a torch wheel.")
 
-    @property
-    def keeps_official_binaries(self) -> bool:
-        """Whether torchkiln made it from an official wheel, and did not compile it."""
-        return "binaries_commit" in self.provenance
-
     def folders_with(self, library: str) -> list[str]:
         """Where a package finds this library once torch is installed, below site-packages."""
         folder, cuda = TORCH.library_folder, self.target.cuda

@@ -89,7 +89,7 @@ def _misfits(package: Read, torch: Read) -> Iterator[str]:
         if None not in (own, theirs) and own != theirs:
             yield f"it has the {ABI_NAMES[own]} ABI, and torch the {ABI_NAMES[theirs]} one"
         # With one label or --wheel-version, two builds of torch can have one version.
-        if "binaries_commit" in wheel.provenance:
+        if wheel.keeps_official_binaries:
             if has_binaries and (change := interface.recorded_change(other.provenance)):
                 yield f"it has the official binaries, and {change}"
         elif built_for["commit"] != other.commit:

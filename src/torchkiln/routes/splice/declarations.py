@@ -65,8 +65,8 @@ def outline(text: str) -> list[str]:
     tokens, found = _tokens(text), []
     start = at = 0
     while at < len(tokens):
-        token, head = tokens[at], tokens[start:at]
-        if token == "{" and "namespace" not in head and head[-1:] != ['"C"']:
+        token = tokens[at]
+        if token == "{" and _begins_a_body(tokens[start:at]):
             found.append(token)
             at = _closing(tokens, at, "{", "}")
         elif token.startswith("#"):
@@ -74,6 +74,11 @@ def outline(text: str) -> list[str]:
         at += 1
         start = at if token in ("{", "}", ";") else start
     return found
+
+
+def _begins_a_body(head: list[str]) -> bool:
+    """As against a namespace, or an `extern "C"` block."""
+    return "namespace" not in head and head[-1:] != ['"C"']
 
 
 def _tokens(text: str) -> list[str]:
