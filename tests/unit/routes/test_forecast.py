@@ -96,3 +96,11 @@ def test_each_architecture_makes_only_the_cuda_files_heavier():
     one, seven = weigh(steps, [], archs=1), weigh(steps, [], archs=7)
     assert seven["a/Sort.cu.o"] > 3 * one["a/Sort.cu.o"]
     assert seven["a/Sort.cpp.o"] == one["a/Sort.cpp.o"]
+
+
+def test_functorchs_slow_rules_do_not_slow_the_forecast_of_the_rest():
+    folder = "caffe2/CMakeFiles/torch_cpu.dir/__/aten/src/ATen/functorch"
+    rules = [f"{folder}/BatchRules{name}.cpp.o" for name in ("Loss", "Norm", "Pooling", "Views")]
+    seconds = dict.fromkeys(rules, 30) | dict.fromkeys(LARGE, 5)
+    said, left = forecasts(weigh(seconds, []), seconds)[len(rules) - 1]
+    assert said == pytest.approx(left, rel=0.25)
