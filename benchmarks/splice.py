@@ -15,7 +15,7 @@ from torchkiln.workspace.location import workspace
 
 REAL = Path(__file__).resolve().parent.parent / "tests" / "real"
 # The cheapest cold compile in docs/figures.md, on the same two cores.
-COLD_COMPILE = 80 * 60
+COLD_COMPILE = 77 * 60
 
 
 def main(parent: Path, release: str) -> None:
